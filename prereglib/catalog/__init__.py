@@ -1,0 +1,1 @@
+"""From anatomy, through elastic simulation and PCA, to the organ model."""

@@ -1,0 +1,30 @@
+"""The organ model: all that is known of one organ before surgery."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from prereglib.catalog.deformation import GridModes
+from prereglib.geometry.mesh import Mesh
+
+
+@dataclass(frozen=True, eq=False)
+class OrganModel:
+    """Positions are in the CT's frame: LPS, in millimetres."""
+
+    name: str
+    surface: Mesh
+    """The closed outer surface, including any tumour that bulges from the organ."""
+    structures: dict[str, Mesh]
+    """Tumours, vessels and whatever else moves with the organ."""
+    exposure_mm: dict[str, np.ndarray]
+    """For each structure that reaches the outer surface, a value (V,) on each vertex of `surface`.
+
+    It is positive where that structure is what one sees, and crosses zero on the rim of that patch.
+    """
+    modes: GridModes
+
+    @property
+    def meshes(self) -> dict[str, Mesh]:
+        """The organ's surface and its structures, by name."""
+        return {self.name: self.surface, **self.structures}

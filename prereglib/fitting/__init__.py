@@ -1,0 +1,1 @@
+"""The state, the solver, the terms that registration and tracking share, and uncertainty."""

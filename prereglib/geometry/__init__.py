@@ -1,0 +1,1 @@
+"""Cameras, poses, meshes and silhouettes. Lengths are in millimetres and camera axes are OpenCV's."""

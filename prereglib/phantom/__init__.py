@@ -1,0 +1,1 @@
+"""A procedural patient and operation whose truth is known."""

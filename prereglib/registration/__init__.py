@@ -1,0 +1,1 @@
+"""Fitting organ models to annotated still pictures."""

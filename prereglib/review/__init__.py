@@ -1,0 +1,1 @@
+"""Pictures and figures for judging a result."""

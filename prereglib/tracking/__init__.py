@@ -1,0 +1,1 @@
+"""Following registered organs through video."""
