@@ -1,0 +1,17 @@
+"""The largest input that the readers accept. Each limit is far above real use; docs/case-file.md lists them."""
+
+TEXT_BYTES = 64 * 2**20
+"""Markups, shapes and pose logs. LabelMe embeds the picture, and an hour of poses at 100 Hz is 30 MB."""
+SETTINGS_BYTES = 2**20
+"""Case and calibration files."""
+POINTS = 100_000
+"""In one markups or shapes file."""
+SHAPES = 2_000
+"""In one shapes file."""
+ANNOTATIONS = 2_000
+PICTURE_SIDE_PX = 8_192
+FRAMES = 2_000_000
+"""Nine hours at 60 frames a second."""
+STILLS = 200
+COORDINATE_MM = 1e5
+NAME_LENGTH = 100

@@ -1,0 +1,99 @@
+"""Tables of names and numbers, as spreadsheets and people save them."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from prereglib.errors import InputError
+
+HEADER_SEARCH_ROWS = 30
+
+
+@dataclass(frozen=True)
+class Row:
+    path: Path
+    line: int
+    cells: dict[str, str]
+
+    def error(self, cause: str) -> InputError:
+        return InputError(f"{self.path}, line {self.line}: {cause}")
+
+    def number(self, column: str) -> float:
+        try:
+            return parse_number(self.cells[column])
+        except ValueError:
+            raise self.error(f"{column} should be a number, not {self.cells[column][:40]!r}") from None
+
+
+@dataclass(frozen=True)
+class Table:
+    headings: dict[str, str]
+    """Each column's heading in the file, in lower case."""
+    units: dict[str, str]
+    """The unit that its heading gives, or an empty string."""
+    rows: list[Row]
+
+
+def parse_number(text: str) -> float:
+    """A finite number with a decimal point or comma. No quantity that we read needs thousands grouped."""
+    value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-").replace("_", "?"))
+    if not math.isfinite(value):
+        raise ValueError(f"{text} is not finite")
+    return value
+
+
+def parse_table(path: Path, text: str, columns: Mapping[str, Sequence[str]], optional: Sequence[str] = ()) -> Table:
+    """Read the columns that go by the given headings, in any order and letter case, below any title rows."""
+    try:
+        for delimiter in ",;\t| ":
+            rows = _split(text, delimiter)
+            for _, cells in islice(rows, HEADER_SEARCH_ROWS):
+                headings = [_heading(cell) for cell in cells]
+                places = _places([name for name, _ in headings], columns)
+                if set(columns) - set(optional) <= set(places):
+                    return Table(
+                        {column: headings[place][0] for column, place in places.items()},
+                        {column: headings[place][1] for column, place in places.items()},
+                        list(_body(path, rows, cells, places)),
+                    )
+    except csv.Error as error:
+        raise InputError(f"{path} is not a table: {error}") from None
+    raise InputError(f"{path} needs a header row with the columns {', '.join(columns)}")
+
+
+def _split(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    for cells in reader:
+        cells = [cell.strip() for cell in cells]
+        if any(cells):
+            yield reader.line_num, cells
+
+
+def _heading(cell: str) -> tuple[str, str]:
+    """Split a heading such as "X (mm)" or "time_s" into its name and unit."""
+    words = re.findall(r"[^\W_]+", cell.lower())
+    unit = words.pop() if len(words) > 1 and words[-1] in ("mm", "cm", "m", "s", "ms", "us", "ns") else ""
+    return "".join(words), unit
+
+
+def _places(headings: list[str], columns: Mapping[str, Sequence[str]]) -> dict[str, int]:
+    found = {column: [name for name in names if name in headings] for column, names in columns.items()}
+    return {column: headings.index(names[0]) for column, names in found.items() if names}
+
+
+def _body(
+    path: Path, rows: Iterator[tuple[int, list[str]]], header: list[str], places: dict[str, int]
+) -> Iterator[Row]:
+    width = max(index for index, cell in enumerate(header) if cell) + 1
+    for line, cells in rows:
+        if cells == header or (cells[0].startswith("#") and len(cells) <= max(places.values())):
+            continue
+        # Decimal commas in a comma-separated file would otherwise shift values into the wrong columns.
+        if len(cells) <= max(places.values()) or any(cells[width:]):
+            raise InputError(f"{path}, line {line}: the row has {len(cells)} cells, but the header has {width}")
+        yield Row(path, line, {column: cells[place] for column, place in places.items()})
