@@ -1,0 +1,1 @@
+"""An organ's mask in one picture, from a few clicks or colour patches."""

@@ -1,0 +1,1 @@
+"""NRIVR as published: the contour prior set, LCENN and non-rigid contour ICP."""
