@@ -27,6 +27,12 @@ class Mesh:
         return np.where(mutual, found // 3, -1).reshape(-1, 3).astype(np.int32)
 
     @cached_property
+    def edges(self) -> np.ndarray:
+        """(E, 2): each edge's vertices, once, the lower index first."""
+        ends = np.sort(np.stack([self.faces.ravel(), np.roll(self.faces, -1, axis=1).ravel()]), axis=0).astype(np.int64)
+        return np.column_stack(np.divmod(np.unique(ends[0] * len(self.vertices_mm) + ends[1]), len(self.vertices_mm)))
+
+    @cached_property
     def face_areas_mm2(self) -> np.ndarray:
         """(F, 3): each face's outward normal times its area."""
         a, b, c = self.vertices_mm[self.faces.T]
@@ -35,8 +41,8 @@ class Mesh:
     @cached_property
     def vertex_normals(self) -> np.ndarray:
         """(V, 3) outward unit vectors."""
-        normals = np.zeros_like(self.vertices_mm)
-        np.add.at(normals, self.faces, self.face_areas_mm2[:, None])
+        corners, count = self.faces.ravel(), len(self.vertices_mm)
+        normals = np.column_stack([np.bincount(corners, axis.repeat(3), count) for axis in self.face_areas_mm2.T])
         return normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-12)
 
     @property
