@@ -1,0 +1,138 @@
+"""Small pictures of the surface, and finding them again under other light and from another angle."""
+
+import numpy as np
+
+from prereglib.compiled import kernel
+from prereglib.tracking.eye import Grey
+
+SIDE = 10
+"""Samples along each side of a patch, about a pixel of its level apart."""
+TEMPLATE_SIZE = 3 * SIDE**2 + 4
+"""A template is three orthonormal pictures with zero mean (the patch, and how it changes as it slides two ways),
+then the 2×2 matrix from the last two's coefficients to a slide."""
+_MIN_CORRELATION = 0.75
+_CORRELATED_NOISE = 3.0
+"""Compression and interpolation make neighbouring samples err together. This scales their standard deviation."""
+
+
+def cut_templates(grey: Grey, pixels: np.ndarray, warps: np.ndarray) -> np.ndarray:
+    """Templates (N, TEMPLATE_SIZE) at pixels (N, 2). One that leaves the picture or has no texture is all zeros.
+
+    `warps` (N, 2, 2) takes a step between samples to this level's pixels.
+    """
+    count, centres = len(pixels), (pixels - grey.origin_px) / grey.step
+    samples = _cut(grey.pixels, centres, np.ascontiguousarray(warps)).reshape(count, SIDE + 2, SIDE + 2)
+    across, down = samples[:, 1:-1, 2:] - samples[:, 1:-1, :-2], samples[:, 2:, 1:-1] - samples[:, :-2, 1:-1]
+    columns = np.stack([samples[:, 1:-1, 1:-1], across / 2, down / 2], axis=-1).reshape(count, SIDE**2, 3)
+    basis, upper = np.linalg.qr(columns - columns.mean(axis=1, keepdims=True))
+    basis[:, :, 0] *= np.sign(upper[:, :1, 0])
+    usable = (np.abs(upper.diagonal(axis1=1, axis2=2)) > 1).all(axis=1)
+    templates = np.zeros((count, TEMPLATE_SIZE), np.float32)
+    templates[usable, :-4] = basis[usable].transpose(0, 2, 1).reshape(-1, 3 * SIDE**2)
+    templates[usable, -4:] = (np.linalg.inv(upper[usable, 1:, 1:]) * np.abs(upper[usable, :1, :1])).reshape(-1, 4)
+    return templates
+
+
+def find_templates(
+    grey: Grey,
+    valid: np.ndarray,
+    templates: np.ndarray,
+    chosen: np.ndarray,
+    pixels: np.ndarray,
+    warps: np.ndarray,
+    floor: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Search for `templates[chosen]` within a few of the level's pixels of `pixels`, by Lucas and Kanade's method.
+
+    Returns whether each was found, its shift (N, 2) in recorded pixels, and the matrix (N, 2, 2) that turns such a
+    shift into standard deviations. No standard deviation is under `floor`, in the level's pixels.
+    """
+    count = len(chosen)
+    found, shifts, whitening = np.zeros(count, np.bool_), np.zeros((count, 2)), np.zeros((count, 2, 2))
+    placing = (float(grey.origin_px[0]), float(grey.origin_px[1]), float(grey.step), floor)
+    _find(grey.pixels, valid, templates, chosen, pixels, warps, placing, found, shifts, whitening)
+    return found, shifts, whitening
+
+
+@kernel
+def _sample(grey: np.ndarray, u: float, v: float, warp: np.ndarray, side: int, samples: np.ndarray) -> bool:
+    """Fill `samples` bilinearly with a square centred on (u, v), unless it leaves the picture."""
+    half = (side - 1) / 2
+    reach_u, reach_v = half * (abs(warp[0, 0]) + abs(warp[0, 1])), half * (abs(warp[1, 0]) + abs(warp[1, 1]))
+    if not (reach_u + 0.1 < u < grey.shape[1] - 1.1 - reach_u and reach_v + 0.1 < v < grey.shape[0] - 1.1 - reach_v):
+        return False
+    # Positions are in 65536ths of a pixel and unsigned, which spares a conversion and a sign test for each read.
+    flat, width, one = grey.reshape(-1), np.uint64(grey.shape[1]), np.uint64(1)
+    step_u, step_v = int(warp[0, 0] * 65536), int(warp[1, 0] * 65536)
+    for row in range(side):
+        x = int((u - half * warp[0, 0] + (row - half) * warp[0, 1]) * 65536)
+        y = int((v - half * warp[1, 0] + (row - half) * warp[1, 1]) * 65536)
+        for column in range(side):
+            at, right, down = np.uint64(y >> 16) * width + np.uint64(x >> 16), (x >> 8) & 255, (y >> 8) & 255
+            top = flat[at] * (256 - right) + flat[at + one] * right
+            bottom = flat[at + width] * (256 - right) + flat[at + width + one] * right
+            samples[np.uint64(row * side + column)] = np.float32(top * (256 - down) + bottom * down) / np.float32(65536)
+            x, y = x + step_u, y + step_v
+    return True
+
+
+@kernel
+def _cut(grey: np.ndarray, centres: np.ndarray, warps: np.ndarray) -> np.ndarray:
+    samples = np.zeros((len(centres), (SIDE + 2) ** 2), np.float32)
+    for i in range(len(centres)):
+        _sample(grey, centres[i, 0], centres[i, 1], warps[i], SIDE + 2, samples[i])
+    return samples
+
+
+@kernel
+def _find(
+    grey: np.ndarray,
+    valid: np.ndarray,
+    templates: np.ndarray,
+    chosen: np.ndarray,
+    pixels: np.ndarray,
+    warps: np.ndarray,
+    placing: tuple[float, float, float, float],
+    found: np.ndarray,
+    shifts: np.ndarray,
+    whitening: np.ndarray,
+) -> None:
+    origin_u, origin_v, step, floor = placing
+    size, samples = SIDE**2, np.empty(SIDE**2, np.float32)
+    for i in range(len(chosen)):
+        template, warp = templates[chosen[i]], warps[i]
+        if warp[0, 0] * warp[1, 1] - warp[0, 1] * warp[1, 0] < 0.1:  # Edge on, turned away or far off.
+            continue
+        a, b, c, d = template[-4], template[-3], template[-2], template[-1]
+        uu, uv = warp[0, 0] * a + warp[0, 1] * c, warp[0, 0] * b + warp[0, 1] * d
+        vu, vv = warp[1, 0] * a + warp[1, 1] * c, warp[1, 0] * b + warp[1, 1] * d
+        u, v, du, dv = (pixels[i, 0] - origin_u) / step, (pixels[i, 1] - origin_v) / step, 0.0, 0.0
+        for _ in range(6):
+            if not _sample(grey, u + du, v + dv, warp, SIDE, samples):
+                break
+            total = energy = gain = first = second = np.float32(0)
+            for k in range(size):
+                value = samples[k] - samples[0]
+                total += value
+                energy += value * value
+                gain += value * template[k]
+                first += value * template[size + k]
+                second += value * template[2 * size + k]
+            energy -= total * total / size
+            explained = gain**2 + first**2 + second**2
+            if gain <= 1 or explained < 0.15 * energy:
+                break
+            move_u, move_v = (uu * first + uv * second) / gain, (vu * first + vv * second) / gain
+            length = np.hypot(move_u, move_v)
+            du, dv = du - move_u / max(length / 1.5, 1), dv - move_v / max(length / 1.5, 1)
+            if length < 0.2:
+                column, row = int(pixels[i, 0] + du * step), int(pixels[i, 1] + dv * step)
+                if explained > _MIN_CORRELATION**2 * energy and valid[row, column]:
+                    noise = _CORRELATED_NOISE**2 * max(energy - explained, 0) / size / gain**2
+                    xx, xy = noise * (uu * uu + uv * uv) + floor**2, noise * (uu * vu + uv * vv)
+                    yy = noise * (vu * vu + vv * vv) + floor**2
+                    rest = np.sqrt(yy - xy * xy / xx) * step
+                    whitening[i, 0, 0], whitening[i, 1, 0] = 1 / (np.sqrt(xx) * step), -xy / xx / rest
+                    whitening[i, 1, 1] = 1 / rest
+                    found[i], shifts[i, 0], shifts[i, 1] = True, du * step, dv * step
+                break
