@@ -14,3 +14,31 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs the real data in ../shared, which is not distributed")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _cache_folder(tmp_path_factory, worker_id):
+    """Keep tests out of the user's cache. Workers share one folder, so that few organ models are built twice."""
+    base = tmp_path_factory.getbasetemp()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PREREG_CACHE_DIR", str((base if worker_id == "master" else base.parent) / "cache"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def kidney_clip(tmp_path_factory):
+    """A short stereo clip as a case, with its truth. Copy its folder before changing anything."""
+    return _phantom(tmp_path_factory, scene="kidney", frames=12, width=480, height=384)
+
+
+@pytest.fixture(scope="session")
+def liver_still(tmp_path_factory):
+    """A stereo still with every kind of mark as a case, with its truth. Copy its folder before changing anything."""
+    return _phantom(tmp_path_factory, scene="liver", width=640, height=360, evidence=("landmarks", "mask", "curves"))
+
+
+def _phantom(tmp_path_factory, **settings):
+    from prereglib.phantom.settings import PhantomSettings
+    from prereglib.phantom.write import write_phantom
+
+    return write_phantom(tmp_path_factory.mktemp(settings["scene"]), PhantomSettings(**settings))
