@@ -1,0 +1,39 @@
+"""An organ's surface at the solver's state, worked out once for all the terms that look at it."""
+
+import numpy as np
+
+from prereglib.catalog.deformation import TissuePoints
+from prereglib.catalog.model import OrganModel
+from prereglib.fitting.solver import State
+from prereglib.geometry.camera import Camera
+from prereglib.geometry.pose import transform
+from prereglib.geometry.view import SurfacePoints, SurfaceView
+
+
+class PosedSurface:
+    def __init__(self, model: OrganModel) -> None:
+        self.mesh = model.surface
+        self.modes = model.modes
+        self.tissue = model.modes.embed(model.surface.vertices_mm)
+        self.centre_mm = self.mesh.vertices_mm.mean(axis=0)
+        self.radius_mm = float(np.linalg.norm(self.mesh.vertices_mm.std(axis=0)))
+        self._state: State | None = None
+        self._views: dict[tuple[int, Camera], SurfaceView] = {}
+
+    def seen(self, state: State, view: int, camera: Camera) -> SurfaceView:
+        if state is not self._state:
+            self._state, self._views = state, {}
+            self._deformed_mm = leading_modes(self.tissue, state).at(state.weights)
+        if (view, camera) not in self._views:
+            vertices_mm = transform(camera.left_to_eye @ state.poses[view], self._deformed_mm)
+            self._views[view, camera] = SurfaceView(self.mesh, vertices_mm, camera)
+        return self._views[view, camera]
+
+    def tissue_at(self, points: SurfacePoints, state: State) -> TissuePoints:
+        tissue = leading_modes(self.tissue, state)
+        return TissuePoints(points.blend(tissue.mean_mm), points.blend(tissue.modes_mm))
+
+
+def leading_modes(tissue: TissuePoints, state: State) -> TissuePoints:
+    """The points with as many modes as the state has weights: none if it is rigid."""
+    return TissuePoints(tissue.mean_mm, tissue.modes_mm[:, :, : len(state.weights)])

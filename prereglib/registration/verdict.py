@@ -1,0 +1,111 @@
+"""How far to trust a fit: its rivals, its uncertainty, its residuals and its status."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from prereglib.catalog.deformation import TissuePoints
+from prereglib.fitting.fit import Estimate, OrganFit
+from prereglib.fitting.solver import Solution, State
+from prereglib.geometry.pose import step_between
+from prereglib.registration.landmarks import landmark_report
+from prereglib.registration.race import surprise
+from prereglib.registration.result import LandmarkResidual, LineResidual, Rival
+from prereglib.registration.sighting import Sighting
+from prereglib.registration.terms import DepthTerm, LandmarkTerm, TraceTerm
+
+GOOD_RADIUS_MM = 12.0
+"""The widest mean `radius95` under the visible surface that is still `good`."""
+PROBE_DEPTH_MM = 15.0
+RIVAL_MM = 10.0
+RIVAL_PROBABILITY = 0.02
+TEMPERATURE = 2.0
+"""Costs are divided by this before they are read as odds, because no error model is exact."""
+UNMODELLED_MM = 0.5
+MISFIT_SCALE = 4.0
+"""Evidence that is left this many times its nominal error from the fit contradicts it."""
+
+
+@dataclass(eq=False)
+class Verdict:
+    estimate: Estimate
+    landmarks: list[LandmarkResidual] = field(default_factory=list)
+    lines: list[LineResidual] = field(default_factory=list)
+    rivals: list[Rival] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def judge(sighting: Sighting, view: int, solutions: Sequence[Solution], shown: State) -> Verdict:
+    """Judge one still's part of the state that is `shown`, given all the solutions found, best first."""
+    frame = sighting.still.frame
+    state = State((shown.poses[view],), shown.weights, shown.pivot_mm)
+    estimate = replace(
+        solutions[0].estimate(view, "good", UNMODELLED_MM), ct_to_camera=state.poses[0], weights=state.weights
+    )
+    verdict = Verdict(estimate, notes=list(sighting.notes))
+    doubts = _report_residuals(sighting, state, verdict)
+    probes = _probes(sighting, state)
+    if not len(probes):
+        verdict.estimate = replace(estimate, status="lost")
+        verdict.notes.append(
+            f"The {sighting.organ} is lost in frame {frame}: the best fit leaves it out of the picture."
+        )
+        return verdict
+
+    odds = np.exp([(surprise(solutions[0]) - surprise(solution)) / TEMPERATURE for solution in solutions]).clip(0, 1)
+    covariance = estimate.covariance.copy()
+    for solution, probability in zip(solutions, odds / odds.sum(), strict=True):
+        other = OrganFit(solution.state.poses[view], solution.state.weights, "doubtful")
+        offset = np.r_[step_between(state.poses[0], other.ct_to_camera, state.pivot_mm), other.weights - state.weights]
+        covariance += probability * np.outer(offset, offset)
+        distance_mm = float(np.sqrt(3 * np.mean(np.square(other.locate(probes) - estimate.locate(probes)))))
+        if solution is not solutions[0] and probability > RIVAL_PROBABILITY and distance_mm > RIVAL_MM:
+            verdict.rivals.append(Rival(frame, other, float(probability), distance_mm))
+    estimate = replace(estimate, covariance=covariance)
+
+    radius_mm = float(estimate.radius95_mm(probes).mean())
+    if verdict.rivals:
+        doubts.append(f"another pose, {verdict.rivals[0].distance_mm:.0f} mm away, fits nearly as well")
+    elif radius_mm > GOOD_RADIUS_MM:
+        doubts.append(f"the evidence places the tissue in view only to within {radius_mm:.0f} mm")
+    if doubts:
+        verdict.notes.append(f"The {sighting.organ} is doubtful in frame {frame}: {'; '.join(doubts)}.")
+    verdict.estimate = replace(estimate, status="doubtful" if doubts else "good")
+    return verdict
+
+
+def _report_residuals(sighting: Sighting, state: State, verdict: Verdict) -> list[str]:
+    """Add each term's residuals to the verdict, and return the doubts that they raise."""
+    frame, doubts = sighting.still.frame, []
+    for term in sighting.evidence:
+        eye = next(name for name, camera in sighting.rig.items() if camera is term.camera)
+        pairs = term.pair(state)
+        noise = term.noise(pairs)
+        trusted = noise.trust > 0.5
+        misfit = noise.scale > MISFIT_SCALE
+        if isinstance(term, LandmarkTerm):
+            residuals, notes = landmark_report(term, state, frame)
+            verdict.landmarks += residuals
+            verdict.notes += notes
+            if misfit or (not trusted.all() and trusted.sum() < max(4, 0.6 * len(trusted))):
+                doubts.append(f"the landmarks in the {eye} eye disagree, so some are probably mispaired")
+        elif isinstance(term, TraceTerm):
+            counted = trusted if term.trace.occluded is not None and trusted.any() else np.isfinite(pairs.residuals)
+            if counted.any():
+                distance_px = float(pairs.residuals[counted].mean() * term.trace.sigma_px)
+                verdict.lines.append(LineResidual(term.trace.label, frame, eye, distance_px))
+            if misfit or trusted.mean() < 0.4:
+                doubts.append(f"the model does not follow the {term.trace.label} in the {eye} eye")
+        elif isinstance(term, DepthTerm) and (misfit or trusted.mean() < 0.25):
+            doubts.append("the model does not follow the depth measured by stereo")
+    return doubts
+
+
+def _probes(sighting: Sighting, state: State) -> TissuePoints:
+    """Points under the visible surface, where a tumour would be sought."""
+    surface = sighting.surface
+    seen = surface.seen(state, 0, sighting.rig["left"])
+    some = np.arange(0, len(seen.vertices_mm), len(seen.vertices_mm) // 400 + 1)
+    some = some[seen.shows(seen.vertices_mm[some])]
+    return surface.modes.embed(surface.mesh.vertices_mm[some] - PROBE_DEPTH_MM * surface.mesh.vertex_normals[some])
