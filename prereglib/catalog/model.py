@@ -9,6 +9,18 @@ from prereglib.geometry.mesh import Mesh
 
 
 @dataclass(frozen=True, eq=False)
+class Catalog:
+    """The deformed shapes that an organ's modes were drawn from."""
+
+    loads: tuple[str, ...]
+    """What caused each of the S shapes."""
+    weights: np.ndarray
+    """(S, K): each shape, as weights of the modes."""
+    variance_share: np.ndarray
+    """(K,): the share of the shapes' variance that each mode explains."""
+
+
+@dataclass(frozen=True, eq=False)
 class OrganModel:
     """Positions are in the CT's frame: LPS, in millimetres."""
 
@@ -23,6 +35,7 @@ class OrganModel:
     It is positive where that structure is what one sees, and crosses zero on the rim of that patch.
     """
     modes: GridModes
+    catalog: Catalog | None = None
 
     @property
     def meshes(self) -> dict[str, Mesh]:

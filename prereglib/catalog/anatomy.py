@@ -1,0 +1,119 @@
+"""Organ models together with the points and curves marked on them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from prereglib.catalog.model import OrganModel
+from prereglib.errors import InputError
+from prereglib.geometry.mesh import Mesh
+
+FARTHEST_MARK_MM = 15.0
+"""How far outside its organ and that organ's structures a landmark, curve or held point may lie."""
+FARTHEST_TARGET_MM = 30.0
+OTHER_AXES = np.array([-1.0, -1.0, 1.0])
+"""Takes RAS to LPS, and back."""
+
+
+@dataclass(frozen=True, eq=False)
+class AnatomyPoint:
+    organ: str
+    position_mm: np.ndarray
+    """(3,) in the CT's frame."""
+
+
+@dataclass(frozen=True, eq=False)
+class AnatomyCurve:
+    organ: str
+    label: str
+    points_mm: np.ndarray
+    """(N, 3) in the CT's frame."""
+
+
+@dataclass(frozen=True, eq=False)
+class Anatomy:
+    organs: dict[str, OrganModel]
+    landmarks: dict[str, AnatomyPoint]
+    targets: dict[str, AnatomyPoint]
+    curves: list[AnatomyCurve]
+    notes: list[str]
+    """What cleaning changed, and whatever else the user should know."""
+
+
+def attach_marks(
+    organs: dict[str, OrganModel],
+    landmarks: Mapping[str, np.ndarray] | None = None,
+    targets: Mapping[str, np.ndarray] | None = None,
+    curves: Sequence[tuple[str, np.ndarray]] = (),
+    notes: Sequence[str] = (),
+    follows: Mapping[str, str] | None = None,
+) -> Anatomy:
+    """Give each point and curve to the organ that holds it or lies nearest, or to the one that `follows` names."""
+    landmarks, targets, follows = landmarks or {}, targets or {}, follows or {}
+    if shared := landmarks.keys() & targets.keys():
+        raise InputError(f"'{min(shared)}' is both a landmark and a target. Give each point its own name.")
+    meshes = {name: list(model.meshes.values()) for name, model in organs.items()}
+
+    def attached(kind: str, points: Mapping[str, np.ndarray], farthest_mm: float) -> dict[str, AnatomyPoint]:
+        owners = find_owners(meshes, kind, [(name, point[None]) for name, point in points.items()], farthest_mm)
+        return {
+            name: AnatomyPoint(follows.get(name, owner), point)
+            for (name, point), owner in zip(points.items(), owners, strict=True)
+        }
+
+    return Anatomy(
+        organs,
+        attached("landmark", landmarks, FARTHEST_MARK_MM),
+        attached("target", targets, FARTHEST_TARGET_MM),
+        [
+            AnatomyCurve(follows.get(label, owner), label, points_mm)
+            for (label, points_mm), owner in zip(curves, find_owners(meshes, "curve", curves), strict=True)
+        ],
+        list(notes),
+    )
+
+
+def find_owners(
+    organs: Mapping[str, Sequence[Mesh]],
+    kind: str,
+    marks: Sequence[tuple[str, np.ndarray]],
+    farthest_mm: float = FARTHEST_MARK_MM,
+) -> list[str]:
+    """The organ of each named set of points (N, 3). An organ is its surface, then its structures.
+
+    Marks that lie far from every organ are refused.
+    """
+
+    def gaps_mm(points_mm: np.ndarray) -> list[tuple[float, float, str]]:
+        """For each organ: the distance outside any of its meshes, and that outside its surface alone."""
+        points_mm = points_mm[:: len(points_mm) // 8 + 1]
+        gaps = {name: np.array([distance_outside_mm(m, points_mm) for m in meshes]) for name, meshes in organs.items()}
+        return [(float(gap.min(axis=0).mean()), float(gap[0].mean()), name) for name, gap in gaps.items()]
+
+    nearest = [min(gaps_mm(points_mm)) for _, points_mm in marks]
+    if nearest and (worst := max(nearest))[0] > farthest_mm:
+        if all(min(gaps_mm(points_mm * OTHER_AXES))[0] <= farthest_mm for _, points_mm in marks):
+            advice = (
+                "It would fit with x and y negated, so one file is in RAS and the other in LPS. For meshes or tables "
+                'without a header, set coordinates = "RAS" or "LPS" under [anatomy].'
+            )
+        else:
+            advice = "Check that it was placed on this scan and on this organ, in millimetres."
+        raise InputError(
+            f"The {kind} '{marks[nearest.index(worst)][0]}' lies {worst[0]:.0f} mm outside '{worst[2]}'. {advice}"
+        )
+    return [name for _, _, name in nearest]
+
+
+def distance_outside_mm(mesh: Mesh, points_mm: np.ndarray) -> np.ndarray:
+    """For a few points (N, 3): zero inside the closed mesh, and otherwise the distance to its nearest vertex."""
+    distances_mm = []
+    for point_mm in points_mm:
+        rays = mesh.vertices_mm - point_mm
+        lengths = np.linalg.norm(rays, axis=1)
+        a, b, c = (rays / np.maximum(lengths, 1e-9)[:, None])[mesh.faces.T]
+        # Half of each triangle's solid angle (Van Oosterom and Strackee). They sum to 2π around an inner point.
+        angles = np.arctan2(np.einsum("ij,ij->i", a, np.cross(b, c)), 1 + (a * b + b * c + c * a).sum(axis=1))
+        distances_mm.append(0.0 if angles.sum() > np.pi else lengths.min())
+    return np.array(distances_mm)

@@ -1,0 +1,227 @@
+"""From structures as they were segmented to one clean solid for each organ."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from prereglib.catalog.fill import fill, sample, smooth_without_shrinking
+from prereglib.catalog.parts import Part, bodies, choose_body, merge, nearest, split
+from prereglib.catalog.plausible import check_organ_size, check_reach, check_structure_place
+from prereglib.catalog.repair import join
+from prereglib.catalog.settings import Side
+from prereglib.catalog.surfaces import contour, distance_from_rim_mm, simplify
+from prereglib.catalog.volume import Shape, Volume, lattice_around
+from prereglib.errors import InputError
+from prereglib.geometry.mesh import Mesh
+
+ORGAN_FACES, TUMOUR_FACES, STRUCTURE_FACES = 6000, 1500, 12000
+WORKING_VOXELS = 1.2e6
+ORGAN_BLUR_MM = 1.0
+WIDEST_CHANNEL_MM = 16.0
+"""A channel up to this wide that a vessel's own label cuts through its organ is filled."""
+
+TUMOUR_NAME = re.compile("tumo|lesion|cyst(?!ic)|mass|metast|nodul|cancer|carcinom|oma$", re.IGNORECASE)
+OTHER_NAME = re.compile("vein|vena|arter|vessel|duct|bladder|ureter|caly|pelvis|margin|resect|gland", re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class CleanOrgan:
+    name: str
+    surface: Mesh
+    structures: dict[str, Mesh]
+    exposure_mm: dict[str, np.ndarray]
+    solid: Volume
+    """How full of the organ, with its tumours, each voxel is."""
+    fills: dict[str, np.ndarray]
+    """The same for each structure, on the solid's lattice."""
+    tumours: tuple[str, ...]
+
+
+def clean_organs(
+    shapes: Mapping[str, Shape],
+    organs: Sequence[str],
+    *,
+    tumours: Sequence[str] | None = None,
+    side: Side | None = None,
+    landmarks_mm: np.ndarray | None = None,
+    follows: Mapping[str, str] | None = None,
+) -> tuple[list[CleanOrgan], list[str]]:
+    """Each organ with the structures that follow it, and notes on what the cleaning changed."""
+    for name in (*organs, *(tumours or ())):
+        if name not in shapes:
+            raise InputError(f"'{name}' is not among the structures, which are: {', '.join(shapes)}.")
+    notes: list[str] = []
+    parts: dict[str, list[Part]] = {}
+    for name, shape in shapes.items():
+        check_reach(name, shape, is_organ=name in organs)
+        parts[name], changes = split(name, shape)
+        notes += [f"{name}: {change}." for change in changes]
+    others = [name for name in shapes if name not in organs]
+    tumours = [name for name in others if (_is_tumour(name, parts[name]) if tumours is None else name in tumours)]
+    lumps = [part for name in tumours for part in parts[name]]
+
+    candidates = {name: bodies(parts[name], lumps) for name in organs}
+    everything = [body for name in organs for body in candidates[name]]
+    owners = [name for name in organs for _ in candidates[name]]
+    chosen: dict[str, list[Part]] = {}
+    for name in organs:
+        index, reason = 0, ""
+        if len(candidates[name]) > 1:
+            marks_mm = [] if landmarks_mm is None else list(landmarks_mm)
+            own_mm = np.array([point for point in marks_mm if owners[nearest(everything, point[None])] == name])
+            own_lumps = [part for part in lumps if owners[nearest(everything, part.points_mm)] == name]
+            index, reason = choose_body(name, candidates[name], side, own_mm, own_lumps)
+            notes.append(f"{name}: of {len(candidates[name])} large parts, took the one that {reason}.")
+        chosen[name] = candidates[name][index]
+        check_organ_size(name, chosen[name])
+        if specks := [part for part in parts[name] if not any(part in body for body in candidates[name])]:
+            notes.append(f"{name}: removed {len(specks)} detached speck(s), {_millilitres(specks)} in all.")
+
+    followers: dict[str, dict[str, list[Part]]] = {name: {} for name in organs}
+    for name in others:
+        homes = [nearest(everything, part.points_mm) for part in parts[name]]
+        kept = [i for i, home in enumerate(homes) if everything[home] is chosen[owners[home]]]
+        if left_out := [part for i, part in enumerate(parts[name]) if i not in kept]:
+            notes.append(f"{name}: left out {_millilitres(left_out)} that lies with an unused part of the organ.")
+        if kept:
+            owner = (follows or {}).get(name, owners[homes[kept[0]]])
+            followers[owner][name] = [parts[name][i] for i in kept]
+            check_structure_place(name, followers[owner][name], owner, chosen[owner], name in tumours)
+    return [_clean_organ(name, chosen[name], followers[name], tumours, notes) for name in organs], notes
+
+
+def _millilitres(parts: Sequence[Part]) -> str:
+    return f"{sum(part.volume_mm3 for part in parts) / 1000:.2f} mL"
+
+
+def _is_tumour(name: str, parts: list[Part]) -> bool:
+    """By its name if that says, and otherwise by whether it is about as compact as a ball."""
+    if OTHER_NAME.search(name) or TUMOUR_NAME.search(name):
+        return not OTHER_NAME.search(name)
+    longest_mm = 2 * np.linalg.norm(parts[0].points_mm - parts[0].points_mm.mean(axis=0), axis=1).max()
+    return bool(parts[0].volume_mm3 > 0.25 * np.pi / 6 * longest_mm**3)
+
+
+def _lattice(parts: Sequence[Part], voxels: float) -> Volume:
+    """A lattice of about that many voxels, with room for the parts' own voxels and their blur."""
+    points_mm = np.vstack([part.points_mm for part in parts])
+    voxel_mm = max(part.shape.spacing_mm.max() if isinstance(part.shape, Volume) else 0 for part in parts)
+    bounds_mm = np.array([points_mm.min(axis=0) - voxel_mm, points_mm.max(axis=0) + voxel_mm])
+    return lattice_around(bounds_mm, float(np.cbrt(np.ptp(bounds_mm, axis=0).prod() / voxels)), margin=3)
+
+
+def _fill_parts(parts: Sequence[Part], lattice: Volume, blur_mm: float = 0.0) -> np.ndarray:
+    return np.max([fill(shape, lattice, blur_mm) for shape in merge(parts)], axis=0)
+
+
+def _clean_organ(
+    name: str, body: list[Part], followers: dict[str, list[Part]], tumours: Sequence[str], notes: list[str]
+) -> CleanOrgan:
+    own_tumours = tuple(structure for structure in followers if structure in tumours)
+    lumps = [part for tumour in own_tumours for part in followers[tumour] if any(own.meets(part) for own in body)]
+    lattice = _lattice(body + lumps, WORKING_VOXELS)
+    fills = {structure: _fill_parts(parts, lattice) for structure, parts in followers.items()}
+    segmented = _fill_parts(body + lumps, lattice, ORGAN_BLUR_MM)
+    from_masks = all(isinstance(part.shape, Volume) for part in body + lumps)
+    if len(body + lumps) > 1 and not from_masks:
+        segmented = _seal_seams(body + lumps, lattice)
+    vessels = [fills[structure] for structure in followers if structure not in tumours]
+    solid = lattice.holding(_one_solid(_fill_channels(segmented, vessels, lattice.spacing_mm[0])))
+    if solid.values.max() <= 0.5:
+        raise InputError(f"'{name}' is too thin to be a solid organ.")
+    for change, amount in (("filled", solid.values - segmented), ("removed", segmented - solid.values)):
+        if (millilitres := np.count_nonzero(amount > 0.5) * solid.voxel_mm3 / 1000) >= 0.01:
+            what = "cavities and channels" if change == "filled" else "loose pieces"
+            notes.append(f"{name}: {change} {millilitres:.2f} mL of {what}.")
+
+    surface = body[0].shape
+    # A sound surface that needed nothing added is more exact as it came than through any lattice.
+    if not (isinstance(surface, Mesh) and _bounds_solid(surface, solid)):
+        surface = contour(solid if from_masks else solid.holding(smooth_without_shrinking(solid.values, 0.7)))
+        surface = max(split(name, surface)[0], key=lambda part: part.volume_mm3).shape
+    assert isinstance(surface, Mesh)
+    surface = simplify(surface, ORGAN_FACES)
+    structures = {
+        structure: _structure_surface(structure, parts, structure in tumours) for structure, parts in followers.items()
+    }
+    exposure_mm = {}
+    for tumour in own_tumours:
+        share = _surface_share(fills[tumour], solid, surface)
+        if share.max() > 0.5:
+            exposure_mm[tumour] = distance_from_rim_mm(surface, share - 0.5)
+    return CleanOrgan(name, surface, structures, exposure_mm, solid, fills, own_tumours)
+
+
+def _seal_seams(parts: list[Part], lattice: Volume) -> np.ndarray:
+    """The union of parts whose surfaces were made one by one, and so leave cracks where they should meet."""
+    union = _fill_parts(parts[:1], lattice)
+    for part in parts[1:]:
+        added = _fill_parts([part], lattice)
+        if (added <= union).all():
+            continue
+        seam = ndimage.maximum_filter(union > 0.5, 5) & ndimage.maximum_filter(added > 0.5, 5)
+        union = np.maximum(union, added)
+        union[seam] = ndimage.grey_closing(union, 3)[seam]
+    return union
+
+
+def _fill_channels(organ: np.ndarray, vessels: list[np.ndarray], spacing_mm: float) -> np.ndarray:
+    """Add the stretches of vessel that run through the organ, where its own label leaves them out."""
+    if not vessels:
+        return organ
+    width = 2 * round(WIDEST_CHANNEL_MM / spacing_mm / 2) + 1
+    # In a channel, most of the neighbourhood is organ; beside the organ, less than half is.
+    enclosed = ndimage.uniform_filter(organ, 2 * width - 1, mode="constant") > 0.55
+    channels = ndimage.maximum_filter((np.max(vessels, axis=0) > 0.5) & (organ < 0.5) & enclosed, 3) & enclosed
+    return np.where(channels, np.float32(1), organ)
+
+
+def _one_solid(filled: np.ndarray) -> np.ndarray:
+    """The largest connected piece, with its cavities filled."""
+    pieces, count = ndimage.label(filled > 0.5)
+    if count > 1:
+        loose = (pieces > 0) & (pieces != np.bincount(pieces.ravel())[1:].argmax() + 1)
+        filled = np.where(loose, np.float32(0), filled)
+    spaces, count = ndimage.label(filled <= 0.5)
+    if count > 1:
+        outside = spaces == spaces[0, 0, 0]
+        filled = np.where(ndimage.maximum_filter(~outside & (spaces > 0), 3) & ~outside, np.float32(1), filled)
+    return filled
+
+
+def _bounds_solid(mesh: Mesh, solid: Volume) -> bool:
+    """Whether the mesh is a manifold with none of the solid outside it."""
+    if (mesh.neighbours < 0).any():
+        return False
+    return not ((solid.values > 0.9) & (fill(mesh, solid) < 0.1)).any()
+
+
+def _structure_surface(name: str, parts: list[Part], is_tumour: bool) -> Mesh:
+    faces = min(TUMOUR_FACES + 300 * (len(parts) - 1), STRUCTURE_FACES) if is_tumour else STRUCTURE_FACES
+    meshes = []
+    for part in parts:
+        if isinstance(part.shape, Mesh):
+            meshes.append(part.shape)
+            continue
+        lattice = _lattice([part], np.clip(4 * part.shape.values.size, 4000, 1e5 if is_tumour else 3e6))
+        filled = fill(part.shape, lattice)
+        # Smoothing thins what is only a voxel or two across, so the level is the one that keeps the volume.
+        level = np.quantile(filled, 1 - min(part.volume_mm3 / lattice.voxel_mm3 / filled.size, 1))
+        meshes.append(contour(lattice.holding(filled), float(np.clip(level, 0.1, 0.5))))
+    surface = simplify(join(meshes), faces)
+    if not len(surface.faces):
+        raise InputError(f"'{name}' is too small to have a surface. Segment it, or leave it out.")
+    return surface
+
+
+def _surface_share(structure: np.ndarray, solid: Volume, surface: Mesh) -> np.ndarray:
+    """The share (V,) of the tissue just under each vertex that belongs to the structure."""
+    sigma = max(1 / solid.spacing_mm[0], 0.7)
+    own, whole = (
+        sample(solid.holding(ndimage.gaussian_filter(values, sigma)), surface.vertices_mm)
+        for values in (np.minimum(structure, solid.values), solid.values)
+    )
+    return own / np.maximum(whole, 0.05)

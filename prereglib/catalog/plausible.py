@@ -1,0 +1,62 @@
+"""Refusing anatomy that cannot be a patient's, with the measured value and its likely cause."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from prereglib.catalog.parts import Part
+from prereglib.catalog.volume import Shape
+from prereglib.errors import InputError
+from prereglib.geometry.mesh import Mesh
+
+SHORTEST_ORGAN_MM, LONGEST_ORGAN_MM = 15, 600
+LONGEST_STRUCTURE_MM = 2500
+FARTHEST_TUMOUR_MM, FARTHEST_STRUCTURE_MM = 15, 100
+
+
+def check_reach(name: str, shape: Shape, is_organ: bool) -> None:
+    """Refuse, before any work is done, a shape that is not in millimetres."""
+    points_mm = shape.vertices_mm if isinstance(shape, Mesh) else shape.corners_mm
+    if not np.isfinite(points_mm).all():
+        raise InputError(f"'{name}' has coordinates that are not numbers. Export it again.")
+    length_mm = float(np.ptp(points_mm, axis=0).max()) if len(points_mm) else 0.0
+    if length_mm > LONGEST_STRUCTURE_MM or 0 < length_mm < (SHORTEST_ORGAN_MM if is_organ else 0.5):
+        raise _wrong_unit(name, length_mm)
+
+
+def check_organ_size(name: str, body: Sequence[Part]) -> None:
+    length_mm = float(np.ptp(np.vstack([part.points_mm for part in body]), axis=0).max())
+    if not SHORTEST_ORGAN_MM <= length_mm <= LONGEST_ORGAN_MM:
+        raise _wrong_unit(name, length_mm)
+    volume_mm3 = sum(part.volume_mm3 for part in body)
+    if volume_mm3 < 1e-3 * length_mm**3:
+        raise InputError(
+            f"'{name}' is {length_mm:.0f} mm long but encloses only {volume_mm3 / 1000:.2g} mL, so it is no solid "
+            "organ. Give the organ's whole surface."
+        )
+
+
+def check_structure_place(name: str, parts: Sequence[Part], organ: str, body: Sequence[Part], is_tumour: bool) -> None:
+    """Refuse a structure that lies nowhere near the organ that it is to follow."""
+    if any(own.meets(part) for own in body for part in parts):
+        return
+    points_mm = np.vstack([part.points_mm for part in parts])
+    gap_mm = min(own.distances_mm(points_mm).min() for own in body)
+    if gap_mm > (FARTHEST_TUMOUR_MM if is_tumour else FARTHEST_STRUCTURE_MM):
+        raise InputError(
+            f"'{name}' lies {gap_mm:.0f} mm from '{organ}', too far to move with it. Check that both come from one "
+            "scan, and that one is not in RAS and the other in LPS."
+        )
+
+
+def _wrong_unit(name: str, length_mm: float) -> InputError:
+    if length_mm < 0.6:
+        advice = "It looks to be in metres: scale it by 1000."
+    elif length_mm < SHORTEST_ORGAN_MM:
+        advice = "If it is in centimetres, scale it by 10; otherwise check that this is the right segment."
+    else:
+        advice = "Check its unit, and that this is the right segment."
+    return InputError(
+        f"'{name}' is {length_mm:.3g} mm long, but an organ measures {SHORTEST_ORGAN_MM} to {LONGEST_ORGAN_MM} mm. "
+        + advice
+    )

@@ -1,0 +1,108 @@
+"""Turning a surface as it was exported into closed shells that face outwards."""
+
+import numpy as np
+from scipy.sparse import coo_array, csr_array
+from scipy.sparse.csgraph import connected_components
+
+from prereglib.geometry.mesh import Mesh
+
+WELD_MM = 1e-3
+
+
+def repair(mesh: Mesh) -> tuple[list[Mesh], list[str]]:
+    """The closed, outward shells of a surface, and what had to be changed."""
+    welded = weld(mesh)
+    if not len(welded.faces):
+        return [], []
+    oriented, turned = _orient(welded)
+    closed, holes = _cap_holes(oriented)
+    turned = np.pad(turned, (0, len(closed.faces) - len(turned)))
+    shell_of = _groups(closed.faces[:, :2], closed.faces[:, 1:], len(closed.vertices_mm))[closed.faces[:, 0]]
+    order = np.argsort(shell_of, kind="stable")
+    shells = []
+    for members in np.split(order, np.flatnonzero(np.diff(shell_of[order])) + 1):
+        shell = compact(closed.vertices_mm, closed.faces[members])
+        if shell.volume_mm3 < 0:
+            shell = Mesh(shell.vertices_mm, shell.faces[:, ::-1].copy())
+            turned[members] ^= True
+        shells.append(shell)
+    changes = [f"closed {holes} hole(s) in the surface"] if holes else []
+    if count := turned[: len(welded.faces)].sum():
+        changes.append(f"turned {count} inward triangle(s) outwards")
+    return shells, changes
+
+
+def weld(mesh: Mesh) -> Mesh:
+    """Merge coincident vertices, and drop the triangles that are then flat or repeated."""
+    first, merged = _unique_rows(np.round(mesh.vertices_mm / WELD_MM).astype(np.int64))
+    faces = merged[mesh.faces]
+    faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
+    return compact(mesh.vertices_mm[first], faces[np.sort(_unique_rows(np.sort(faces, axis=1))[0])])
+
+
+def compact(vertices_mm: np.ndarray, faces: np.ndarray) -> Mesh:
+    """The mesh of these faces, without the vertices that none of them uses."""
+    used, renumbered = np.unique(faces.ravel(), return_inverse=True)
+    return Mesh(vertices_mm[used], renumbered.reshape(-1, 3).astype(np.int32))
+
+
+def join(meshes: list[Mesh]) -> Mesh:
+    starts = np.cumsum([0] + [len(mesh.vertices_mm) for mesh in meshes[:-1]])
+    faces = np.vstack([mesh.faces + start for mesh, start in zip(meshes, starts, strict=True)])
+    return Mesh(np.vstack([mesh.vertices_mm for mesh in meshes]), faces.astype(np.int32))
+
+
+def edges_of(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
+    """The vertices (3F,) at which the faces' edges start, and those at which they end."""
+    return mesh.faces.ravel().astype(np.int64), np.roll(mesh.faces, -1, axis=1).ravel().astype(np.int64)
+
+
+def _unique_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each distinct row first occurs, and which of them each row is. Far quicker than `np.unique` by axis."""
+    order = np.lexsort(rows.T)
+    fresh = np.ones(len(rows), bool)
+    fresh[1:] = np.diff(rows[order], axis=0).any(axis=1)
+    inverse = np.empty(len(rows), np.int64)
+    inverse[order] = np.cumsum(fresh) - 1
+    return order[fresh], inverse
+
+
+def _groups(these: np.ndarray, those: np.ndarray, count: int) -> np.ndarray:
+    """The connected group (count,) of each item, given pairs of linked items."""
+    links = coo_array((np.ones(these.size, bool), (these.ravel(), those.ravel())), shape=(count, count))
+    return connected_components(links, directed=False)[1]
+
+
+def _orient(mesh: Mesh) -> tuple[Mesh, np.ndarray]:
+    """Wind each face as most of its sheet is wound. Also says which faces (F,) were turned."""
+    count = len(mesh.faces)
+    starts, ends = edges_of(mesh)
+    keys = np.minimum(starts, ends) * len(mesh.vertices_mm) + np.maximum(starts, ends)
+    order = np.argsort(keys, kind="stable")
+    _, first, uses = np.unique(keys[order], return_index=True, return_counts=True)
+    one, other = order[first[uses == 2]], order[first[uses == 2] + 1]
+    clash = starts[one] == starts[other]
+    # Each face appears as it is and reversed. Linking those that agree splits a sheet into its two windings.
+    winding = _groups(
+        np.concatenate([one // 3, one // 3 + count]),
+        np.concatenate([other // 3 + count * clash, other // 3 + count * ~clash]),
+        2 * count,
+    )
+    votes = np.bincount(winding[:count], minlength=2 * count) + np.arange(2 * count) / (2 * count)
+    turned = votes[winding[count:]] > votes[winding[:count]]
+    return Mesh(mesh.vertices_mm, np.where(turned[:, None], mesh.faces[:, ::-1], mesh.faces)), turned
+
+
+def _cap_holes(mesh: Mesh) -> tuple[Mesh, int]:
+    """Span each rim with a fan about its centre, so that every edge is run as often one way as the other."""
+    count = len(mesh.vertices_mm)
+    runs = csr_array((np.ones(mesh.faces.size, np.int32), edges_of(mesh)), shape=(count, count))
+    excess = (runs - runs.T).tocoo()
+    starts, ends = (np.repeat(index, np.maximum(excess.data, 0)) for index in excess.coords)
+    if not len(starts):
+        return mesh, 0
+    rims, rim_of = np.unique(_groups(starts, ends, count)[starts], return_inverse=True)
+    centres_mm = np.zeros((len(rims), 3))
+    np.add.at(centres_mm, rim_of, mesh.vertices_mm[starts] / np.bincount(rim_of)[rim_of, None])
+    fans = np.column_stack([ends, starts, count + rim_of])
+    return Mesh(np.vstack([mesh.vertices_mm, centres_mm]), np.vstack([mesh.faces, fans]).astype(np.int32)), len(rims)

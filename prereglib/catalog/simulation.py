@@ -1,0 +1,97 @@
+"""The catalog's shapes: how an elastic organ answers each load."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from prereglib.catalog.loads import Loads
+from prereglib.catalog.modes import without_rigid_motion
+from prereglib.catalog.settings import CatalogSettings
+from prereglib.catalog.tissue import Tissue
+from prereglib.errors import InputError
+from prereglib.progress import Progress
+
+ORGAN_KPA, TUMOUR_KPA = 5.0, 15.0
+
+
+@dataclass(frozen=True)
+class Recipe:
+    shapes: float
+    """This load's share of the catalog's shapes."""
+    variance: float
+    """Its share of the catalog's variance."""
+    bedded: bool
+    """Whether the organ lies in its bed, where a load acts locally, or has been freed and bends as a whole."""
+
+
+RECIPES = {
+    "pneumoperitoneum": Recipe(0.04, 0.07, bedded=False),
+    "gravity": Recipe(0.05, 0.07, bedded=False),
+    "breathing": Recipe(0.04, 0.07, bedded=False),
+    "lift": Recipe(0.09, 0.14, bedded=False),
+    "neighbours": Recipe(0.48, 0.55, bedded=True),
+    "tool": Recipe(0.30, 0.09, bedded=True),
+    "tumour": Recipe(0.0, 0.01, bedded=True),
+}
+FREE_REACH, BEDDED_REACH = 1.5, 0.2
+"""How far a load is felt through the tissue, as a multiple of the organ's size. This sets the springs' stiffness."""
+
+
+def usual_rms_mm(size_mm: float) -> float:
+    """About 2.5 mm for a kidney and 6 mm for a liver: a larger organ also bends more for its size."""
+    return 2.5 * (size_mm / 58) ** 1.25
+
+
+def simulate(
+    tissue: Tissue,
+    settings: CatalogSettings,
+    shapes: int,
+    tumour_shapes: int,
+    held_mm: np.ndarray,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each shape's load (S,) and its displacement (S, N, 3) of the body's nodes, with rigid motion removed."""
+    body, organ = tissue.body, tissue.organ
+    names = _draw_up(settings, shapes, tumour_shapes if tissue.tumours else 0)
+    organ_kpa = settings.stiffness_kpa.get(organ.name, ORGAN_KPA)
+    modulus = np.ones(body.fill.shape)
+    for name, share in tissue.shares.items():
+        ratio = settings.stiffness_kpa.get(name, TUMOUR_KPA if name in organ.tumours else organ_kpa) / organ_kpa
+        modulus *= ratio ** np.minimum(share / np.maximum(body.fill, 1e-9), 1)
+    stiffness = body.stiffness(modulus, settings.poisson_ratio)
+
+    held = np.zeros(len(body.nodes))
+    if len(held_mm):
+        reach_mm = max(settings.held_radius_mm, body.spacing_mm)
+        held[KDTree(held_mm).query(body.nodes_mm)[0] <= reach_mm] = 1e3 * stiffness.diagonal().max()
+    springs = body.lumped_mm3(body.fill) / tissue.size_mm**2
+    loads = Loads(tissue, settings, springs, rng)
+    forces = np.array([getattr(loads, name)() for name in names])
+    bedded = np.array([RECIPES[name].bedded for name in names])
+    displacements = np.zeros_like(forces)
+    for done, (chosen, reach) in enumerate(((~bedded, FREE_REACH), (bedded, BEDDED_REACH))):
+        progress(f"Simulating {organ.name}", done, 2)
+        if chosen.any():
+            displacements[chosen] = body.displace(stiffness, springs / reach**2 + held, forces[chosen])
+    progress(f"Simulating {organ.name}", 2, 2)
+
+    # Where the user holds the organ, its shapes stay put there too, instead of staying put on average.
+    if not held.any():
+        displacements = without_rigid_motion(displacements, body.nodes_mm, tissue.volumes_mm3)
+    squares_mm2 = np.square(displacements).sum(axis=2) @ tissue.volumes_mm3 / tissue.volumes_mm3.sum()
+    wanted = np.array([RECIPES[name].variance / np.count_nonzero(names == name) for name in names])
+    wanted_mm2 = wanted / wanted.mean() * (settings.rms_mm or usual_rms_mm(tissue.size_mm)) ** 2
+    return names, displacements * np.sqrt(wanted_mm2 / squares_mm2)[:, None, None]
+
+
+def _draw_up(settings: CatalogSettings, shapes: int, tumour_shapes: int) -> np.ndarray:
+    """The load of each shape."""
+    kinds = [name for name in RECIPES if name in settings.loads and name != "tumour"]
+    ends = np.cumsum([0] + [RECIPES[name].shapes for name in kinds])
+    counts = np.diff(np.round(ends / ends[-1] * shapes)).astype(int) if kinds else []
+    names = np.repeat([*kinds, "tumour"], [*counts, tumour_shapes if "tumour" in settings.loads else 0])
+    if not len(names):
+        raise InputError("The only load is 'tumour', but there are no tumour shapes to simulate. Add another load.")
+    return names

@@ -1,0 +1,133 @@
+"""Images in three dimensions: NIfTI, NRRD, MetaImage and DICOM series. Results are LPS, in millimetres."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from prereglib.catalog.volume import Volume
+from prereglib.errors import InputError
+from prereglib.io.atomic import atomic_path
+
+SUFFIXES = (".nii.gz", ".nii", ".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd")
+MOST_VALUES = 2**30
+"""Voxels times layers: 512 × 512 × 4096."""
+SLAB_VOXELS = 2**25
+UNEVEN_SLICES_MM = 0.25
+
+
+def volume_suffix(path: Path) -> str | None:
+    return next((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), None)
+
+
+def read_volume(path: str | Path) -> Volume:
+    """A CT from a file, or from a folder that holds one DICOM series."""
+    path = Path(path)
+    with _reading(path):
+        image = _read_series(path) if path.is_dir() else open_volume(path).Execute()
+    if image.GetNumberOfComponentsPerPixel() != 1:
+        raise InputError(f"{path}: a CT has one value in each voxel, and this has several")
+    return Volume(sitk.GetArrayFromImage(image).T, index_to_ct(image))
+
+
+def read_field(path: str | Path) -> Volume:
+    """A displacement field (X, Y, Z, 3) in LPS millimetres."""
+    path = Path(path)
+    with _reading(path):
+        image = open_volume(path).Execute()
+    if image.GetNumberOfComponentsPerPixel() != 3:
+        raise InputError(f"{path}: a displacement field has three values in each voxel")
+    return Volume(sitk.GetArrayFromImage(image).transpose(2, 1, 0, 3), index_to_ct(image))
+
+
+def read_labels(path: Path) -> list[Volume]:
+    """Each layer of a label map, as whole numbers. Most files have one layer."""
+    reader = open_volume(path)
+    size = reader.GetSize()
+    # Label maps are often saved as 64-bit floats, so those formats that can be read in slabs are.
+    wide = reader.GetPixelID() not in (sitk.sitkUInt8, sitk.sitkInt8, sitk.sitkUInt16, sitk.sitkInt16)
+    step = max(SLAB_VOXELS // (size[0] * size[1]), 1) if wide and ".nii" in path.name.lower() else size[2]
+    slabs = []
+    for start in range(0, size[2], step):
+        reader.SetExtractIndex((0, 0, start))
+        reader.SetExtractSize((*size[:2], min(step, size[2] - start)))
+        with _reading(path):
+            image = reader.Execute()
+        if not start:
+            placement = index_to_ct(image)
+        slabs.append(_whole_numbers(sitk.GetArrayViewFromImage(image), path))
+        del image
+    labels = (slabs[0] if len(slabs) == 1 else np.concatenate(slabs)).reshape(*size[::-1], -1)
+    return [Volume(layer, placement) for layer in labels.T]
+
+
+def write_volume(path: str | Path, volume: Volume) -> None:
+    """Write values (X, Y, Z), or vectors (X, Y, Z, 3), as .nii.gz, .nii, .nrrd or .mha. No tags are written."""
+    if volume_suffix(Path(path)) in (None, ".nhdr", ".mhd"):
+        raise InputError(f"{path}: a volume is written as .nii.gz, .nii, .nrrd or .mha")
+    values = volume.values.astype(np.uint8) if volume.values.dtype == bool else volume.values
+    image = sitk.GetImageFromArray(values.swapaxes(0, 2), isVector=values.ndim == 4)
+    image.SetOrigin(volume.index_to_ct[:3, 3].tolist())
+    image.SetSpacing(volume.spacing_mm.tolist())
+    image.SetDirection((volume.index_to_ct[:3, :3] / volume.spacing_mm).ravel().tolist())
+    with atomic_path(path) as temporary:
+        try:
+            sitk.WriteImage(image, str(temporary), useCompression=True)
+        except RuntimeError as error:
+            raise OSError(f"{path} could not be written") from error
+
+
+def open_volume(path: Path) -> sitk.ImageFileReader:
+    """A reader that has checked the file's header, and has not yet read its voxels."""
+    if not volume_suffix(path):
+        raise InputError(f"{path}: a volume is one of {', '.join(SUFFIXES)}")
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    with _reading(path):
+        reader.ReadImageInformation()
+    size = " × ".join(map(str, reader.GetSize()))
+    if reader.GetDimension() != 3:
+        raise InputError(f"{path}: a volume has three dimensions, and this is {size}")
+    if np.prod(reader.GetSize(), dtype=float) * reader.GetNumberOfComponents() > MOST_VALUES:
+        raise InputError(f"{path}: {size} voxels is past the limit of {MOST_VALUES:,}. Crop it around the organ")
+    return reader
+
+
+def index_to_ct(image: sitk.Image) -> np.ndarray:
+    matrix = np.eye(4)
+    matrix[:3, :3] = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
+    matrix[:3, 3] = image.GetOrigin()
+    return matrix
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        cause = str(error).strip().splitlines()[-1].rpartition("): ")[2].removeprefix("sitk::ERROR: ")
+        raise InputError(f"{path}: this is damaged, or is not the volume that its name says ({cause[:200]})") from None
+
+
+def _whole_numbers(values: np.ndarray, path: Path) -> np.ndarray:
+    """A copy in the narrowest type. Anything below one half is background."""
+    highest = np.fmax.reduce(values, axis=None)
+    if not highest < 2**32 - 1:
+        raise InputError(f"{path}: it holds the value {highest}, so it is no label map")
+    labels = np.empty(values.shape, np.min_scalar_type(int(max(highest, 0)) + (values.dtype.kind == "f")))
+    for index, plane in enumerate(values):
+        labels[index] = np.rint(np.fmax(plane, 0)) if values.dtype.kind == "f" else np.maximum(plane, 0)
+    return labels
+
+
+def _read_series(folder: Path) -> sitk.Image:
+    """The one series in a folder, leaving aside scouts and reports of a few pictures."""
+    reader = sitk.ImageSeriesReader()
+    series = [reader.GetGDCMSeriesFileNames(str(folder), uid) for uid in reader.GetGDCMSeriesIDs(str(folder))]
+    series = [files for files in series if len(files) > 3]
+    if len(series) != 1:
+        raise InputError(f"{folder}: a CT's folder holds exactly one DICOM series, and this holds {len(series)}")
+    reader.SetFileNames(series[0])
+    return reader.Execute()
