@@ -11,6 +11,7 @@ from prereglib.errors import InputError
 # and imports the library inside its functions, so that --help is quick and --threads is set in time.
 COMMANDS = {
     "run": ("run:run", "Build the organ model, register it and track it through a case."),
+    "calibrate": ("calibrate:calibrate", "Calibrate the scope from a clip or pictures of a board."),
 }
 
 
