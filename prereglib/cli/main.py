@@ -12,6 +12,7 @@ from prereglib.errors import InputError
 COMMANDS = {
     "run": ("run:run", "Build the organ model, register it and track it through a case."),
     "calibrate": ("calibrate:calibrate", "Calibrate the scope from a clip or pictures of a board."),
+    "train": ("train:train", "Train LCENN for one patient, or across a folder of them."),
 }
 
 

@@ -1,0 +1,134 @@
+"""NRIVR's registration: LCENN's pose, then contour ICP on the pose and a field of nodes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from prereglib.catalog.model import OrganModel
+from prereglib.errors import InputError
+from prereglib.fitting.priors import ShapePrior
+from prereglib.fitting.solver import Solution, State, Term, solve
+from prereglib.geometry.camera import Rig
+from prereglib.geometry.pose import invert
+from prereglib.progress import Progress, silent
+from prereglib.registration.annotation import SILHOUETTE
+from prereglib.registration.contours import Outline, line_normals, resample
+from prereglib.registration.evidence import EyeEvidence
+from prereglib.registration.landmarks import consensus_poses, landmark_poses, shortcoming
+from prereglib.registration.nrivr.contour_term import ContourTerm
+from prereglib.registration.nrivr.field import NodeField
+from prereglib.registration.nrivr.frames import centre_and_size
+from prereglib.registration.race import distinct, loosen, surprise
+from prereglib.registration.result import Registration
+from prereglib.registration.settings import RegistrationSettings
+from prereglib.registration.sighting import Sighting
+from prereglib.registration.still import OrganMarks, Still
+from prereglib.registration.surface import PosedSurface
+from prereglib.registration.terms import SilhouetteTerm
+from prereglib.registration.verdict import judge
+
+if TYPE_CHECKING:
+    from prereglib.registration.nrivr.estimator import PoseNetwork
+
+NODES = 60
+STRAIN = 0.25
+"""The difference between neighbouring nodes' displacements that costs one standard deviation, over their spacing."""
+_STARTS = 4
+
+
+def register_as_published(
+    model: OrganModel,
+    marks: OrganMarks,
+    rig: Rig,
+    stills: Sequence[Still],
+    settings: RegistrationSettings,
+    *,
+    valid: dict[str, np.ndarray] | None = None,
+    start: np.ndarray | None = None,
+    network: "PoseNetwork | None" = None,
+    progress: Progress = silent,
+) -> Registration:
+    """`register` for the preset `paper`. The result's model has the nodes' displacements for its modes."""
+    field = NodeField.over(model.surface, NODES)
+    model = replace(model, modes=field.on_grid(model.modes), catalog=None)
+    surface, stiffness = PosedSurface(model), ShapePrior(field.stiffness(STRAIN))
+    sightings = [Sighting(model.name, surface, marks, rig, still, valid, settings) for still in stills]
+    step, rest = f"Registering the {model.name}", np.zeros(model.modes.mode_count)
+
+    starts, terms = [], []
+    for view, sighting in enumerate(sightings):
+        progress(step, view, len(stills) + 1)
+        starts.append(align_rigidly(sighting, network, None if view else start))
+        terms += sighting.terms(view) + _contour_terms(sighting, network, view)
+
+    # Each still's other starts are tried beside the best of the rest, and stand as rivals if they end elsewhere.
+    best = [alone[0].state.poses[0] for alone in starts]
+    choices = [best] + [
+        [*best[:view], other.state.poses[0], *best[view + 1 :]]
+        for view, alone in enumerate(starts)
+        for other in alone[1:]
+    ]
+    solutions = []
+    for poses in choices:
+        progress(step, len(stills), len(stills) + 1)
+        solutions.append(_icp(State(tuple(poses), rest, starts[0][0].state.pivot_mm), [*terms, stiffness]))
+    solutions.sort(key=surprise)
+    shown = solutions[0].state
+    if settings.rigid:  # The deformable fit still serves, to say how wrong a rigid one may be.
+        shown = replace(_icp(replace(shown, weights=rest[:0]), terms).state, weights=rest)
+    verdicts = [judge(sighting, view, solutions, shown) for view, sighting in enumerate(sightings)]
+    progress(step, len(stills) + 1, len(stills) + 1)
+    return Registration(
+        model,
+        [verdict.estimate for verdict in verdicts],
+        [residual for verdict in verdicts for residual in verdict.landmarks],
+        [residual for verdict in verdicts for residual in verdict.lines],
+        [rival for verdict in verdicts for rival in verdict.rivals],
+        [note for verdict in verdicts for note in verdict.notes],
+        list(sightings[0].evidence),
+    )
+
+
+def align_rigidly(sighting: Sighting, network: "PoseNetwork | None", start: np.ndarray | None = None) -> list[Solution]:
+    """Rigid contour ICP from the user's, the landmarks' and LCENN's poses. The distinct results, best first."""
+    poses = [] if start is None else [start]
+    for eye in sighting.eyes:
+        poses += landmark_poses(eye)[:1] + consensus_poses(eye, sighting.settings.seed)[:1]
+        if network is not None and (outlines := silhouettes(eye)):
+            poses += [invert(eye.camera.left_to_eye) @ pose for pose in network.propose(outlines, eye.camera)]
+    anchored = any(shortcoming(eye) is None for eye in sighting.eyes)
+    if not poses or not (anchored or any(sighting.traces.values())):
+        raise InputError(
+            f"The published method cannot register the {sighting.organ} in frame {sighting.still.frame}. It needs four "
+            "landmarks that are not in a line, or an outline and a trained LCENN."
+        )
+    centre_mm, size_mm = centre_and_size(sighting.surface.mesh)
+    states = [State((pose,), np.zeros(0), centre_mm) for pose in poses]
+    solutions = sorted(
+        (_icp(states[i], sighting.terms()) for i in distinct(states, size_mm, 2 * _STARTS)), key=surprise
+    )
+    return [solutions[i] for i in distinct([each.state for each in solutions], size_mm, _STARTS)]
+
+
+def silhouettes(eye: EyeEvidence) -> list[Outline]:
+    """The mask's edges, or else the traced silhouettes."""
+    traced = [resample(line.points_px, 4.0) for line in eye.lines if line.label == SILHOUETTE]
+    return eye.outlines or [Outline(points_px, line_normals(points_px), False) for points_px in traced]
+
+
+def _contour_terms(sighting: Sighting, network: "PoseNetwork | None", view: int) -> list[Term]:
+    terms: list[Term] = []
+    for eye in sighting.eyes:
+        distances = [
+            each for each in sighting.evidence if isinstance(each, SilhouetteTerm) and each.camera is eye.camera
+        ]
+        if network is not None and distances:
+            terms.append(replace(ContourTerm.through(network, silhouettes(eye), distances[0]), view=view))
+    return terms
+
+
+def _icp(state: State, terms: list[Term]) -> Solution:
+    """Every step pairs the closest points afresh. The first few are tolerant, lest a far part be taken for a stray."""
+    return solve(solve(state, loosen(terms, 4), 5, tolerance=0.1).state, terms, 12)
