@@ -15,3 +15,5 @@ FRAMES = 2_000_000
 STILLS = 200
 COORDINATE_MM = 1e5
 NAME_LENGTH = 100
+MASK_PIXELS = 10**9
+"""In all of a case's masks: 480 of them at 1080p."""

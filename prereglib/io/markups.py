@@ -11,9 +11,10 @@ from pydantic import BaseModel, BeforeValidator, Field, FiniteFloat
 
 from prereglib.errors import InputError
 from prereglib.io import limits
+from prereglib.io.atomic import write_text
 from prereglib.io.schema import clean_name, validated
 from prereglib.io.table import parse_table
-from prereglib.io.text import read_json, read_text, write_text
+from prereglib.io.text import read_json, read_text
 
 SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"

@@ -14,8 +14,10 @@ from pydantic import (
     ConfigDict,
     PlainSerializer,
     SerializationInfo,
+    SerializerFunctionWrapHandler,
     ValidationError,
     ValidationInfo,
+    WrapSerializer,
 )
 
 from prereglib.errors import InputError
@@ -49,7 +51,7 @@ def relative_path(path: Path, folder: Path) -> str:
     return path.as_posix()
 
 
-def _existing(value: object, info: ValidationInfo) -> Path:
+def existing_path(value: object, info: ValidationInfo) -> Path:
     path = resolve_path(value, (info.context or {}).get("folder", Path()))
     if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
         raise ValueError(f"{path} does not exist")
@@ -74,10 +76,21 @@ def clean_name(text: str) -> str:
     return name
 
 
-InputPath = Annotated[Path, BeforeValidator(_existing), PlainSerializer(_written, when_used="json")]
+def _settings_resolved(settings: Any, info: ValidationInfo) -> Any:
+    paths = {key: existing_path(str(value), info) for key, value in settings if isinstance(value, Path)}
+    return settings.model_copy(update=paths)
+
+
+def _settings_written(settings: Any, dump: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
+    return dump(settings) | {key: _written(value, info) for key, value in settings if isinstance(value, Path)}
+
+
+InputPath = Annotated[Path, BeforeValidator(existing_path), PlainSerializer(_written, when_used="json")]
 """A file or folder that exists, made absolute."""
 InputFile = Annotated[InputPath, AfterValidator(_file)]
 Name = Annotated[str, AfterValidator(clean_name)]
+WithPaths = Annotated[Model, AfterValidator(_settings_resolved), WrapSerializer(_settings_written, when_used="json")]
+"""Settings from a layer that knows nothing of case files. Their `Path` fields become like `InputPath`."""
 
 
 def validated(model: type[Model], data: object, source: Path) -> Model:

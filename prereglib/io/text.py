@@ -1,4 +1,4 @@
-"""Reading and writing small files, with errors that name them."""
+"""Reading small files, with errors that name them."""
 
 import json
 from pathlib import Path
@@ -28,7 +28,8 @@ def read_text(path: Path, limit_bytes: int = limits.TEXT_BYTES) -> str:
         text = "\0"
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text; save it again with the encoding UTF-8")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    # Slicer leaves stray carriage returns inside the rows of some files.
+    return text.replace("\r", "" if "\n" in text else "\n")
 
 
 def read_json(path: Path) -> Any:
@@ -39,7 +40,3 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path} is not valid JSON: {error}") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply") from None
-
-
-def write_text(path: Path, text: str) -> None:
-    path.write_text(text, encoding="utf-8", newline="\n")

@@ -1,0 +1,123 @@
+"""Whether a stereo calibration agrees with what the two eyes really saw."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from prereglib.geometry.camera import Rig
+
+WORKING_SIDE_PX = 640
+FEWEST_MATCHES = 30
+DOUBTFUL_RAD = 1.2e-3
+FAULTY_RAD = 3e-3
+"""Median distances from the epipolar line, as angles: about 1.2 and 3 px for a focal length of 1000 px."""
+
+
+@dataclass(frozen=True)
+class StereoVerdict:
+    matches: int
+    error_px: float | None = None
+    """The matches' median distance from their epipolar lines, if there are enough."""
+    fault: str = ""
+    """Why depth from this pair would be wrong."""
+    doubt: str = ""
+
+
+def check_stereo(images: dict[str, np.ndarray], rig: Rig, valid: dict[str, np.ndarray] | None = None) -> StereoVerdict:
+    """Match the eyes without the calibration, then see whether it explains the matches."""
+    left_px, right_px = match_pictures(images["left"], images["right"], valid and valid["left"])
+    count, focal_px = len(left_px), rig["left"].focal_px
+    if count < FEWEST_MATCHES:
+        return StereoVerdict(count, doubt=f"The eyes share only {count} features, too few to check the calibration.")
+    if np.percentile(np.linalg.norm(left_px - right_px, axis=1), 90) < 0.3:
+        return StereoVerdict(count, fault="both eyes show the same picture; give the right eye's own, or only the left")
+
+    error, behind = _agreement(left_px, right_px, rig)
+    swapped_error, swapped_behind = _agreement(right_px, left_px, rig)
+    error_px, fault, doubt = error * focal_px, "", ""
+    measured = f"matching points lie {error_px:.1f} px off their epipolar lines"
+    fits_swapped = swapped_behind < 0.1 and swapped_error < FAULTY_RAD
+    if fits_swapped and (behind > 0.5 or (error > 3 * swapped_error and error > DOUBTFUL_RAD / 2)):
+        sign = f"{behind:.0%} of the scene would be behind the camera" if behind > 0.5 else measured
+        fault = f"the eyes look swapped: {sign}, and the other way round they fit; change swap_eyes"
+    elif error > FAULTY_RAD or behind > 0.5:
+        sign = measured if error > FAULTY_RAD else f"{behind:.0%} of the scene would be behind the camera"
+        fault = (
+            f"the stereo calibration does not fit the recording: {sign}; calibrate again, "
+            "set right_offset_frames if one eye is late, or set one_eye = true under [camera]"
+        )
+    elif error > DOUBTFUL_RAD:
+        doubt = f"The stereo calibration fits the recording loosely: {measured}."
+    return StereoVerdict(count, error_px, fault, doubt)
+
+
+def guess_layout(picture: np.ndarray) -> str | None:
+    """The way in which a picture seems to hold two views of one scene, if it does."""
+    height, width = (side // 2 for side in picture.shape[:2])
+    if min(height, width) < 32:
+        return None
+    grey = cv2.cvtColor(picture[: 2 * height, : 2 * width], cv2.COLOR_RGB2GRAY)
+    next_row, same_eye = (cv2.norm(grey[:-rows], grey[rows:], cv2.NORM_L1) for rows in (1, 2))
+    if next_row > 2 * same_eye and next_row > 3 * grey.size:
+        return "interleaved"
+    small = cv2.resize(grey, (256, 256), interpolation=cv2.INTER_AREA).astype(np.float32)
+    detail = np.clip(small - cv2.GaussianBlur(small, (0, 0), 6), -10, 10)
+    for layout, axis in (("side-by-side", 1), ("top-bottom", 0)):
+        first, second = np.split(detail, 2, axis)
+        rows, columns = first.shape
+        middle = first[rows // 8 : -rows // 8, columns // 4 : -columns // 4]
+        if middle.std() > 1 and cv2.matchTemplate(second, middle, cv2.TM_CCOEFF_NORMED).max() > 0.6:
+            return layout
+    return None
+
+
+def match_pictures(
+    first: np.ndarray, second: np.ndarray, valid: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pixels (N, 2) of the same features in two RGB pictures that differ mostly by a shift."""
+    height, width = first.shape[:2]
+    step = max(round(max(height, width) / WORKING_SIDE_PX), 1)
+    one, other = (_detail(picture, step) for picture in (first, second))
+    mask = None
+    if valid is not None:
+        mask = valid[::step, ::step][: one.shape[0], : one.shape[1]].astype(np.uint8)
+        mask = cv2.erode(mask, np.ones((21, 21), np.uint8))
+    corners = cv2.goodFeaturesToTrack(one, 250, 0.02, 12, mask=mask)
+    if corners is None or min(one.shape) < 32:
+        return np.empty((0, 2)), np.empty((0, 2))
+
+    coarse = [cv2.resize(p, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA) for p in (one, other)]
+    rows, columns = (side // 4 for side in coarse[0].shape)
+    scores = cv2.matchTemplate(coarse[1], coarse[0][rows:-rows, columns:-columns], cv2.TM_CCOEFF_NORMED)
+    shift = 4 * (np.array(cv2.minMaxLoc(scores)[3], np.float32) - np.array([columns, rows], np.float32))
+    there, found, difference = _follow(one, other, corners, corners + shift)
+    back, returned, _ = _follow(other, one, there, there - shift)
+    good = (found & returned).ravel().astype(bool) & (np.linalg.norm(back - corners, axis=2).ravel() < 0.3)
+    good &= difference.ravel() < 14
+    return (corners[good, 0] + 0.5) * step - 0.5, (there[good, 0] + 0.5) * step - 0.5
+
+
+def _detail(picture: np.ndarray, step: int) -> np.ndarray:
+    """Texture at even contrast, since two eyes differ in brightness."""
+    height, width = (max(side // step, 1) for side in picture.shape[:2])
+    grey = cv2.cvtColor(picture[: height * step, : width * step], cv2.COLOR_RGB2GRAY)
+    level = cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA).astype(np.float32)
+    level -= cv2.blur(level, (31, 31))
+    return np.clip(128 + 30 * level / (cv2.blur(np.abs(level), (31, 31)) + 1), 0, 255).astype(np.uint8)
+
+
+def _follow(one: np.ndarray, other: np.ndarray, points: np.ndarray, guess: np.ndarray) -> tuple[np.ndarray, ...]:
+    return cv2.calcOpticalFlowPyrLK(
+        one, other, points, guess, winSize=(15, 15), maxLevel=3, flags=cv2.OPTFLOW_USE_INITIAL_FLOW
+    )
+
+
+def _agreement(left_px: np.ndarray, right_px: np.ndarray, rig: Rig) -> tuple[float, float]:
+    """The median angle by which pairs of rays miss each other, and the share that meet behind the camera."""
+    pose = rig["right"].left_to_eye
+    left, right, baseline = rig["left"].rays(left_px) @ pose[:3, :3].T, rig["right"].rays(right_px), pose[:3, 3]
+    normals = np.cross(baseline, left)
+    error = np.abs((normals * right).sum(axis=1)) / np.maximum(np.hypot(normals[:, 0], normals[:, 1]), 1e-12)
+    behind = (np.cross(right, left) * np.cross(right, baseline)).sum(axis=1) > 0
+    return float(np.median(error)), float(behind.mean())

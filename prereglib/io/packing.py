@@ -1,0 +1,67 @@
+"""Two eyes stored in one frame."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from prereglib.errors import InputError
+
+Size = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Packing:
+    layout: str
+    """`side-by-side`, `top-bottom` or `interleaved`. The left eye comes first unless `swapped`."""
+    frame_size: Size
+    swapped: bool = False
+    stretched: bool = False
+    """Each eye was squeezed into half of the frame, and is brought back to the frame's size."""
+
+    def __post_init__(self) -> None:
+        if self.layout not in ("side-by-side", "top-bottom", "interleaved"):
+            raise InputError(f"the layout {self.layout!r} is not single, side-by-side, top-bottom or interleaved")
+        if self.frame_size[self._axis] % 2:
+            width, height = self.frame_size
+            raise InputError(f"a {width}×{height} frame cannot be halved for the layout {self.layout}")
+
+    @property
+    def stored_size(self) -> Size:
+        width, height = self.frame_size
+        return (width // 2, height) if self._axis == 0 else (width, height // 2)
+
+    @property
+    def eye_size(self) -> Size:
+        return self.frame_size if self.stretched else self.stored_size
+
+    def picture(self, frame: np.ndarray, eye: str) -> np.ndarray:
+        """One eye's part of a whole frame."""
+        half = self._half(eye)
+        if self.layout == "interleaved":
+            rows = np.ascontiguousarray(frame[half::2])
+            if not self.stretched:
+                return rows
+            # Each row stays where it was recorded. Resizing would move the eyes a row apart.
+            stretch = np.array([[1.0, 0, 0], [0, 2, half]])
+            return cv2.warpAffine(rows, stretch, self.eye_size, borderMode=cv2.BORDER_REPLICATE)
+        part = np.split(frame, 2, axis=1 - self._axis)[half]
+        return cv2.resize(part, self.eye_size, interpolation=cv2.INTER_CUBIC) if self.stretched else part.copy()
+
+    def pixels(self, frame_px: np.ndarray, eye: str) -> np.ndarray:
+        """Where pixels (N, 2) of the whole frame lie in one eye's picture."""
+        pixels, axis, half = frame_px.astype(float), self._axis, self._half(eye)
+        if self.layout != "interleaved":
+            pixels[:, axis] -= half * self.stored_size[axis]
+            if self.stretched:
+                pixels[:, axis] = 2 * pixels[:, axis] + 0.5
+        elif not self.stretched:
+            pixels[:, axis] = (pixels[:, axis] - half) / 2
+        return pixels
+
+    @property
+    def _axis(self) -> int:
+        return 0 if self.layout == "side-by-side" else 1
+
+    def _half(self, eye: str) -> int:
+        return int((eye == "right") != self.swapped)
