@@ -35,8 +35,8 @@ class Estimate(OrganFit):
     unmodelled_mm: float = 0.0
     """The standard deviation, along each axis, of what the pose and modes cannot express."""
 
-    def radius95_mm(self, points: TissuePoints) -> np.ndarray:
-        """The distances (N,) from `locate` within which the true points lie 95% of the time."""
+    def jacobian(self, points: TissuePoints) -> np.ndarray:
+        """The derivative (N, 3, 6 + K) of `locate` by the unknowns."""
         rotation = self.ct_to_camera[:3, :3]
         x, y, z = rotation @ (points.mean_mm - self.pivot_mm).T
         jacobian = np.zeros((len(points), 3, len(self.covariance)))
@@ -44,6 +44,11 @@ class Estimate(OrganFit):
         jacobian[:, 0, 2], jacobian[:, 1, 0], jacobian[:, 2, 1] = -y, -z, -x
         jacobian[:, :, 3:6] = np.eye(3)
         jacobian[:, :, 6:] = rotation @ points.modes_mm
+        return jacobian
+
+    def radius95_mm(self, points: TissuePoints) -> np.ndarray:
+        """The distances (N,) from `locate` within which the true points lie 95% of the time."""
+        jacobian = self.jacobian(points)
         spread = jacobian @ self.covariance @ jacobian.transpose(0, 2, 1) + self.unmodelled_mm**2 * np.eye(3)
         # The squared distance is close to a scaled chi-square (Satterthwaite), whose quantile is Wilson and Hilferty's.
         mean = spread.trace(axis1=1, axis2=2)

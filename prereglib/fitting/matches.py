@@ -45,6 +45,12 @@ class Matches:
         return heights / np.maximum(points_mm @ self.depth[:3] + self.depth[3], NEAR_MM)[:, None]
 
     def add_to(self, equations: Equations, state: State) -> None:
+        system, cost = self.linearised(state)
+        products = system.T @ system
+        equations.add(self.view, products[:-1, :-1], products[-1, :-1], cost)
+
+    def linearised(self, state: State) -> tuple[np.ndarray, float]:
+        """Weighted rows (N · R, 7 + K), each a residual's derivatives and then the residual itself, and the loss."""
         count, rows = self.planes.shape[:2]
         system = np.empty((count * rows, 7 + len(state.weights)))
         cost = _weighted_rows(
@@ -57,8 +63,7 @@ class Matches:
             np.full(count, self.share, float),
             system,
         )
-        products = system.T @ system
-        equations.add(self.view, products[:-1, :-1], products[-1, :-1], cost)
+        return system, cost
 
 
 def pixel_planes(

@@ -33,6 +33,8 @@ class GaussianPrior:
     """The inverse covariance: (6, 6) of a `nudge`, or (6 + K, 6 + K) with `weights`."""
     weights: np.ndarray | None = None
     view: int = 0
+    slope: np.ndarray | float = 0.0
+    """The cost's gradient (6 + K,) at the prediction, for a prior that stands in for other terms linearised there."""
 
     def add_to(self, equations: Equations, state: State) -> None:
         offset = np.zeros(6 + len(state.weights))
@@ -43,4 +45,4 @@ class GaussianPrior:
         else:
             offset[6:] = state.weights - self.weights
         pull = information @ offset
-        equations.add(self.view, information, pull, float(pull @ offset) / 2)
+        equations.add(self.view, information, pull + self.slope, float((pull / 2 + self.slope) @ offset))

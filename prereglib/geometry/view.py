@@ -77,6 +77,11 @@ class SurfaceView:
         shown[shown] = self.cast(self.camera.project(points_mm[shown]))[1] > points_mm[shown, 2] - margin_mm
         return shown
 
+    def across(self, points_mm: np.ndarray, tangents: np.ndarray) -> np.ndarray:
+        """Unit normals (N, 2) in the picture of a curve with tangents (N, 3), a quarter turn clockwise from them."""
+        along_px = np.einsum("nij,nj->ni", self.camera.project_jacobian(points_mm), tangents)
+        return along_px[:, ::-1] * (-1, 1) / np.maximum(np.hypot(*along_px.T), 1e-12)[:, None]
+
     def outline(self, within_picture: bool = True) -> Outline:
         """The outline, with about one point for each edge of the mesh that it crosses."""
         points = zero_crossings(self.mesh, np.einsum("ij,ij->i", self.normals, self.vertices_mm))
@@ -85,9 +90,7 @@ class SurfaceView:
             seen = self.camera.sees(positions_mm)
             points, positions_mm = points[seen], positions_mm[seen]
         pixels = self.camera.project(positions_mm)
-        tangents = np.cross(points.blend(self.normals), positions_mm)
-        along_px = np.einsum("nij,nj->ni", self.camera.project_jacobian(positions_mm), tangents)
-        normals_px = along_px[:, ::-1] * (-1, 1) / np.maximum(np.hypot(*along_px.T), 1e-12)[:, None]
+        normals_px = self.across(positions_mm, np.cross(points.blend(self.normals), positions_mm))
         # The facets stand out from the smooth outline by up to a few hundredths of an edge's length.
         edge_mm = np.linalg.norm(np.subtract(*self.vertices_mm[points.corners.T]), axis=1)
         step_px = 0.08 * edge_mm * self.camera.focal_px / np.maximum(positions_mm[:, 2], 1)

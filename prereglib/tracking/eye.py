@@ -1,6 +1,7 @@
 """One frame as the trackers read it: each eye's picture, and grey copies of the part that they look at."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -11,11 +12,6 @@ LEVELS = 3
 """Each level of grey has half the size of the one before."""
 _WORKING_FOCAL_PX = 550
 """About the focal length at the finest level, so that a patch covers the same tissue at any resolution."""
-
-
-def finest_step(camera: Camera) -> int:
-    """How many recorded pixels make one pixel of the finest grey level."""
-    return 2 ** max(round(np.log2(camera.focal_px / _WORKING_FOCAL_PX)), 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,17 +60,19 @@ class Eye:
     """(H, W, 3) uint8 RGB."""
     valid: np.ndarray
     """(H, W) bool: where the picture shows the scene."""
-    _whole: list[Pyramid] = field(default_factory=list)
+
+    @cached_property
+    def step(self) -> int:
+        """How many recorded pixels make one pixel of the finest grey level."""
+        return 2 ** max(round(np.log2(self.camera.focal_px / _WORKING_FOCAL_PX)), 0)
 
     def pyramid(self, around_px: np.ndarray, margin: int) -> Pyramid:
-        return Pyramid(self.picture, around_px, finest_step(self.camera), margin)
+        return Pyramid(self.picture, around_px, self.step, margin)
 
-    @property
+    @cached_property
     def whole(self) -> Pyramid:
         """The pyramid of the whole picture."""
-        if not self._whole:
-            self._whole.append(self.pyramid(np.array([[0, 0], self.picture.shape[1::-1]]), 0))
-        return self._whole[0]
+        return self.pyramid(np.array([[0, 0], self.picture.shape[1::-1]]), 0)
 
     def colours(self, pixels: np.ndarray) -> np.ndarray:
         """RGB (M, 3) at those of the pixels (..., 2) that show the scene."""

@@ -1,0 +1,125 @@
+"""Keyframes and anchors adjusted together, so that later views improve the first registration.
+
+Each keyframe has its own pose and weights. Each anchor is free in space, which is what triangulates it between the
+eyes and over time, and is drawn to the organ's surface, which is what passes that depth on to the model.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from scipy.spatial import KDTree
+
+from prereglib.catalog.deformation import TissuePoints
+from prereglib.fitting.matches import Matches
+from prereglib.fitting.solver import State, Term, linearise
+from prereglib.geometry.mesh import Mesh
+from prereglib.geometry.view import SurfacePoints
+from prereglib.tracking.anchors import Anchors, Sighting
+from prereglib.tracking.organ import Organ
+from prereglib.tracking.recovery import Features
+
+_SURFACE_MM = 0.3
+"""How far a well-fitted model's surface still lies from the true one."""
+_CORRELATION_MM = 8.0
+"""The width of surface over which that error is alike."""
+
+
+@dataclass(eq=False)
+class Keyframe:
+    state: State
+    sightings: list[Sighting]
+    edges: list[Matches]
+    features: Features | None = None
+
+    def forget(self, slots: np.ndarray) -> None:
+        """Drop the sightings of anchors whose slots were given to others."""
+        for index, old in enumerate(self.sightings):
+            kept = ~np.isin(old.slots, slots)
+            matches = replace(old.matches, tissue=old.matches.tissue[kept], planes=old.matches.planes[kept])
+            self.sightings[index] = Sighting(old.slots[kept], old.pixels[kept], matches)
+
+
+def adjust(
+    organ: Organ, keyframes: Sequence[Keyframe], anchors: Anchors, first: Term, drift_information: np.ndarray
+) -> np.ndarray:
+    """Take one Gauss-Newton step, in place, and return the covariance of the last keyframe's unknowns.
+
+    `first` is the first keyframe's own evidence and shape prior. `drift_information` (K, K) holds the weights of
+    the others near its weights.
+    """
+    size = keyframes[0].state.size
+    slots = np.unique(np.concatenate([seen.slots for keyframe in keyframes for seen in keyframe.sightings]))
+    own, own_gradient = _surface_equations(organ, anchors, slots, keyframes[0].state.weights)
+    hessian, gradient = np.zeros((len(keyframes) * size,) * 2), np.zeros(len(keyframes) * size)
+    coupling = np.zeros((len(slots), 3, len(gradient)))
+    for index, keyframe in enumerate(keyframes):
+        state, block = keyframe.state, slice(index * size, (index + 1) * size)
+        equations = linearise(state, [*keyframe.edges, *([] if index else [first])])
+        hessian[block, block], gradient[block] = equations.hessian, equations.gradient
+        for seen in keyframe.sightings:
+            system = replace(seen.matches, tissue=anchors.tissue[seen.slots]).linearised(state)[0]
+            products = system.T @ system
+            hessian[block, block] += products[:-1, :-1]
+            gradient[block] += products[-1, :-1]
+            rows, where = system.reshape(-1, 2, size + 1), np.searchsorted(slots, seen.slots)
+            by_anchor = (rows[:, :, 3:6] @ state.poses[0][:3, :3]).transpose(0, 2, 1)
+            products = by_anchor @ rows
+            own[where] += by_anchor @ by_anchor.transpose(0, 2, 1)
+            coupling[where, :, block] += products[:, :, :-1]
+            own_gradient[where] += products[:, :, -1]
+        if index:
+            pull = drift_information @ (state.weights - keyframes[0].state.weights)
+            signed = ((slice(6, size), -1), (slice(index * size + 6, block.stop), 1))
+            for row, sign in signed:
+                gradient[row] += sign * pull
+                for column, other_sign in signed:
+                    hessian[row, column] += sign * other_sign * drift_information
+
+    # Each anchor touches only its own three unknowns, so the Schur complement removes them cheaply.
+    whitening = np.linalg.inv(np.linalg.cholesky(own))
+    coupling = (whitening @ coupling).reshape(-1, len(gradient))
+    own_gradient = (whitening @ own_gradient[:, :, None]).ravel()
+    factor = cho_factor(hessian - coupling.T @ coupling, lower=True, check_finite=False)
+    step = -cho_solve(factor, gradient - own_gradient @ coupling, check_finite=False)
+    anchor_steps_mm = whitening.transpose(0, 2, 1) @ (own_gradient + coupling @ step).reshape(-1, 3, 1)
+
+    anchors.tissue.mean_mm[slots] -= anchor_steps_mm[:, :, 0]
+    turned_from = keyframes[0].state.poses[0][:3, :3]
+    for keyframe, part in zip(keyframes, step.reshape(-1, size), strict=True):
+        keyframe.state = keyframe.state.moved(part)
+    anchors.axes_mm[slots] = keyframes[0].state.poses[0][:3, :3].T @ turned_from @ anchors.axes_mm[slots]
+    anchors.last_found[np.setdiff1d(anchors.slots, slots)] = -1  # Nothing ties these to the corrected model.
+    return cho_solve((factor[0][-size:, -size:], True), np.eye(size), check_finite=False)
+
+
+def _surface_equations(
+    organ: Organ, anchors: Anchors, slots: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The Hessians (N, 3, 3) and gradients (N, 3) that draw anchors to the surface.
+
+    Anchors slide over the model as its registration changes, so each first takes the modes of the point under it.
+    """
+    surface, points_mm = organ.deformed(weights), anchors.tissue[slots].at(weights)
+    under, normals = _nearest(surface, points_mm)
+    tissue = organ.tissue(under)
+    anchors.tissue.modes_mm[slots] = tissue.modes_mm
+    anchors.tissue.mean_mm[slots] = TissuePoints(points_mm, tissue.modes_mm).at(-weights)
+    heights_mm = np.einsum("ij,ij->i", normals, points_mm - under.blend(surface.vertices_mm))
+    crowd = KDTree(points_mm).query_ball_point(points_mm, _CORRELATION_MM / 2, return_length=True)
+    information = 1 / (crowd * (_SURFACE_MM**2 + (heights_mm / 2.5) ** 2))
+    hessians = information[:, None, None] * normals[:, :, None] * normals[:, None] + 1e-3 * np.eye(3)
+    return hessians, (information * heights_mm)[:, None] * normals
+
+
+def _nearest(surface: Mesh, points_mm: np.ndarray) -> tuple[SurfacePoints, np.ndarray]:
+    """Each point's foot on the plane of the face whose centre is nearest, and that face's normal."""
+    centres_mm = surface.vertices_mm[surface.faces.T].sum(axis=0) / 3
+    corners = surface.faces[KDTree(centres_mm, balanced_tree=False, compact_nodes=False).query(points_mm)[1]]
+    arms_mm = surface.vertices_mm[corners] - points_mm[:, None]
+    areas = np.cross(np.roll(arms_mm, -1, axis=1), np.roll(arms_mm, -2, axis=1))
+    normals = areas.sum(axis=1)
+    lengths = np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-12)
+    shares = np.clip(np.einsum("nci,ni->nc", areas, normals) / lengths**2, -1, 2)
+    return SurfacePoints(corners, shares + (1 - shares.sum(axis=1, keepdims=True)) / 3), normals / lengths

@@ -1,0 +1,100 @@
+"""An organ's keyframes: choosing them, anchoring patches in them, and improving the registration with them."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from prereglib.fitting.priors import GaussianPrior
+from prereglib.fitting.solver import State, Term, linearise
+from prereglib.geometry.pose import invert, transform
+from prereglib.tracking.anchors import Anchors
+from prereglib.tracking.bundle import Keyframe, adjust
+from prereglib.tracking.colours import ColourTable
+from prereglib.tracking.eye import Eye
+from prereglib.tracking.organ import Organ, Sight
+from prereglib.tracking.outlook import Outlook
+from prereglib.tracking.recovery import relocate, remember
+
+_MOST = 6
+_NEW_VIEW = 0.06
+"""How far the camera must be from every keyframe's, as a share of its distance from the organ."""
+_SAME_SIDE = np.cos(np.radians(15))
+"""Eyes that look in nearly the same direction share their anchors, and confirm each other's."""
+
+Correction = tuple[State, State]
+"""The newest keyframe's state before and after an adjustment."""
+
+
+class Keyframes:
+    def __init__(
+        self, organ: Organ, table: ColourTable, state: State, evidence: Sequence[Term], drift_covariance: np.ndarray
+    ) -> None:
+        """`evidence` is all that the first frame's registration rests on, its shape prior included."""
+        self.anchors = Anchors(len(state.weights))
+        self.covariance = np.zeros((state.size, state.size))
+        """Of the newest keyframe's state: the registration's error, which no later frame's patches can see."""
+        self._organ, self._table = organ, table
+        self._drift_information = np.linalg.inv(drift_covariance)
+        self._frames: list[Keyframe] = []
+        equations = linearise(state, evidence)
+        self._first = GaussianPrior(state.poses[0], equations.hessian, state.weights, slope=equations.gradient)
+
+    @property
+    def newest(self) -> State:
+        return self._frames[-1].state
+
+    @property
+    def resting_weights(self) -> np.ndarray:
+        return self._frames[0].state.weights
+
+    def is_new_view(self, state: State) -> bool:
+        return min(_separation(state, keyframe.state) for keyframe in self._frames) > _NEW_VIEW
+
+    def add(
+        self, eyes: Sequence[Eye], state: State, look: Callable[[State], list[Sight]], now: int, steps: int
+    ) -> Iterator[Correction | None]:
+        """Make a keyframe, in parts that are each short enough for one frame."""
+        sights = look(state)
+        outlook = Outlook(self._organ, sights, self.anchors, self._table, state)
+        known = outlook.search(eyes, state, 0)
+        axes = np.array([sight.ct_to_eye[2, :3] for sight in sights])
+        alike, added = axes @ axes.T > _SAME_SIDE, {}
+        for index, (eye, sight) in enumerate(zip(eyes, sights, strict=True)):
+            if not alike[index, :index].any():
+                slots = self.anchors.add(self._organ, sight, eye, self._table, known.sightings[index].pixels, now)
+                added[index] = slots
+                for keyframe in self._frames:
+                    keyframe.forget(slots)
+        yield None
+
+        evidence = Outlook(self._organ, sights, self.anchors, self._table, state).search(eyes, state, 0)
+        keyframe = Keyframe(state, evidence.sightings, evidence.edges, remember(sights[0], eyes[0]))
+        for index, slots in added.items():
+            # What another eye does not find at about the same depth is a tool, a highlight or smoke.
+            for other in np.flatnonzero(alike[index]):
+                unconfirmed = np.setdiff1d(slots, evidence.sightings[other].slots)
+                self.anchors.last_found[unconfirmed] = -1
+                keyframe.forget(unconfirmed)
+        if len(self._frames) == _MOST:
+            self._frames.remove(min(self._frames[1:], key=lambda old: self._novelty(old, keyframe)))
+        self._frames.append(keyframe)
+        yield None
+
+        for _ in range(steps):
+            before = keyframe.state
+            self.covariance = adjust(self._organ, self._frames, self.anchors, self._first, self._drift_information)
+            yield before, keyframe.state
+
+    def relocate(self, eye: Eye) -> np.ndarray | None:
+        """A rough `ct_to_camera`, if the organ's features are anywhere in the picture."""
+        found = relocate(eye, [keyframe.features for keyframe in self._frames])
+        return None if found is None else found[1] @ self._frames[found[0]].state.poses[0]
+
+    def _novelty(self, keyframe: Keyframe, newest: Keyframe) -> float:
+        others = (other for other in (*self._frames, newest) if other is not keyframe)
+        return min(_separation(keyframe.state, other.state) for other in others)
+
+
+def _separation(first: State, second: State) -> float:
+    here_mm, there_mm = (invert(state.poses[0])[:3, 3] for state in (first, second))
+    return float(np.linalg.norm(here_mm - there_mm) / np.linalg.norm(transform(first.poses[0], first.pivot_mm)))

@@ -1,0 +1,106 @@
+"""Where an organ should be in the next frame: a Kalman filter, helped by the robot's camera poses."""
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+
+from prereglib.fitting.priors import GaussianPrior
+from prereglib.fitting.solver import Solution, State
+from prereglib.geometry.pose import invert, nudge, step_between
+
+_SPEED = np.repeat([0.3, 30.0], 3)
+"""Standard deviations of an unknown velocity, in rad/s and mm/s."""
+_ACCELERATION = np.repeat([3.0, 300.0], 3)
+_UNKNOWN = np.repeat([0.3, 30.0], 3)
+"""Standard deviations of a pose that nothing predicts."""
+LOG_ERROR = np.repeat([0.01, 2.0], 3)
+"""Of a pose carried by the robot's log: its kinematics, the hand-eye transform, and breathing."""
+_RELAXATION_S = 1.5
+"""How long a passing deformation, such as a breath or a tool's dent, lasts."""
+
+
+class Motion:
+    """The pose has constant velocity. The weights wander about their resting values and return to them."""
+
+    def __init__(self, state: State, drift_covariance: np.ndarray, time_s: float, predictive: bool) -> None:
+        self.state = state
+        self.resting_weights = state.weights
+        self._drift = drift_covariance
+        self._predictive = predictive
+        self._time_s = time_s
+        self._weights_covariance = drift_covariance / 100
+        self._velocity = np.zeros(6)
+        self._covariance = np.diag(np.r_[np.zeros(6), _SPEED**2])
+        self._ct_to_base: np.ndarray | None = None
+        self._camera_to_base: np.ndarray | None = None
+
+    @property
+    def carried(self) -> bool:
+        """Whether the robot's log places the organ in this frame."""
+        return self._camera_to_base is not None and self._ct_to_base is not None
+
+    def predict(self, time_s: float, camera_to_base: np.ndarray | None) -> None:
+        """Move `state` on to the next frame, which may be an earlier one."""
+        elapsed_s, self._time_s = time_s - self._time_s, time_s
+        moving_s = float(np.clip(elapsed_s, -0.3, 0.3))  # Beyond this, a velocity says nothing.
+        pivot_mm, covariance = self.state.pivot_mm, self._covariance
+        covariance[:6] += moving_s * covariance[6:]
+        covariance[:, :6] += moving_s * covariance[:, 6:]
+        push = np.vstack([np.diag(_ACCELERATION * moving_s**2 / 2), np.diag(_ACCELERATION * moving_s)])
+        covariance += push @ push.T + 1e-8 * np.eye(12)
+        pose = nudge(self.state.poses[0], self._velocity * moving_s, pivot_mm)
+        if not self._predictive:
+            self.restart(self.state.poses[0])
+            pose = self.state.poses[0]
+        elif camera_to_base is not None and self._ct_to_base is not None:
+            # The log is noisier than the filter in slow motion, and knows better in a swing.
+            logged = invert(camera_to_base) @ self._ct_to_base
+            if (np.abs(step_between(pose, logged, pivot_mm)) > LOG_ERROR).any():
+                self.restart(pose := logged)
+        self._camera_to_base = camera_to_base if self._predictive else None
+        kept = np.exp(-max(abs(elapsed_s), 1e-3) / _RELAXATION_S)
+        self._weights_covariance = kept**2 * self._weights_covariance + (1 - kept**2) * self._drift
+        self.state = State((pose,), self.resting_weights + kept * (self.state.weights - self.resting_weights), pivot_mm)
+
+    def prior(self) -> GaussianPrior:
+        covariance = self.covariance()
+        return GaussianPrior(self.state.poses[0], dposv(covariance, np.eye(len(covariance)))[1], self.state.weights)
+
+    def covariance(self) -> np.ndarray:
+        """Of the pose and the weights."""
+        covariance = np.zeros((self.state.size, self.state.size))
+        covariance[:6, :6], covariance[6:, 6:] = self._covariance[:6, :6], self._weights_covariance
+        return covariance
+
+    def update(self, solution: Solution) -> None:
+        """Take in a fit that included `prior`."""
+        gain = np.linalg.solve(self._covariance[:6, :6], self._covariance[:6]).T
+        self._velocity += gain[6:] @ step_between(self.state.poses[0], solution.state.poses[0], self.state.pivot_mm)
+        covariance = self._covariance + gain @ (solution.covariance[:6, :6] - self._covariance[:6, :6]) @ gain.T
+        self._covariance = (covariance + covariance.T) / 2
+        self._weights_covariance = (solution.covariance[6:, 6:] + solution.covariance[6:, 6:].T) / 2
+        self.state = solution.state
+        if self._camera_to_base is not None:
+            ct_to_base, pivot_mm = self._camera_to_base @ self.state.poses[0], self.state.pivot_mm
+            known = ct_to_base if self._ct_to_base is None else self._ct_to_base
+            self._ct_to_base = nudge(known, 0.2 * step_between(known, ct_to_base, pivot_mm), pivot_mm)
+
+    def miss(self, last_pose: np.ndarray) -> None:
+        """The organ was not found: leave it where the log puts it, or where it was."""
+        if self._camera_to_base is not None and self._ct_to_base is not None:
+            last_pose = invert(self._camera_to_base) @ self._ct_to_base
+        self.restart(last_pose)
+
+    def restart(self, pose: np.ndarray) -> None:
+        """Jump to a rough pose, with no known velocity."""
+        self.state = State((pose,), self.state.weights, self.state.pivot_mm)
+        self._velocity = np.zeros(6)
+        self._covariance = np.diag(np.r_[_UNKNOWN, 10 * _SPEED] ** 2)
+
+    def correct(self, before: State, after: State, resting_weights: np.ndarray) -> None:
+        """Apply the change that a recent keyframe underwent."""
+        change = invert(before.poses[0]) @ after.poses[0]
+        weights = self.state.weights + after.weights - before.weights
+        self.state = State((self.state.poses[0] @ change,), weights, self.state.pivot_mm)
+        self.resting_weights = resting_weights
+        if self._ct_to_base is not None:
+            self._ct_to_base = self._ct_to_base @ change
