@@ -31,7 +31,7 @@ def open_container(path: Path) -> InputContainer:
         raise InputError(f"{path} does not exist or is not a file")
     options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "file"}
     try:
-        return av.open(f"file:{path.absolute()}", container_options=options, metadata_errors="ignore")
+        return av.open(path, container_options=options)
     except av.FFmpegError as error:
         cause = error.strerror if isinstance(error, OSError) else "it is not a video, or its recording was cut off"
         raise InputError(f"{path} cannot be opened: {cause}") from None

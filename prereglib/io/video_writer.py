@@ -27,9 +27,7 @@ class VideoWriter:
         with ExitStack() as stack:
             temporary = stack.enter_context(atomic_path(path))
             options = {"movflags": "+faststart", "fflags": "+bitexact"}
-            self._container = stack.enter_context(
-                av.open(f"file:{temporary.absolute()}", "w", format="mp4", container_options=options)
-            )
+            self._container = stack.enter_context(av.open(temporary, "w", format="mp4", container_options=options))
             self._stack = stack.pop_all()
 
     def write(self, picture: np.ndarray, time_s: float | None = None) -> None:
