@@ -1,7 +1,8 @@
 """What each tissue looks like, learnt from the user's patches."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from operator import itemgetter
 
 import cv2
 import numpy as np
@@ -36,7 +37,9 @@ class Appearance:
 
 def train_appearance(samples: Sequence[tuple[np.ndarray, Sequence[Patch]]], seed: int = 0) -> Appearance:
     """Train the forest on patches of RGB pictures, under brighter and dimmer light too."""
-    marked = [(picture, patch) for picture, patches in samples for patch in patches]
+    # Sorting makes the result independent of the order in which a file or a scene lists its patches.
+    ordered = sorted(((picture, sorted(map(astuple, patches))) for picture, patches in samples), key=itemgetter(1))
+    marked = [(picture, Patch(*patch)) for picture, patches in ordered for patch in patches]
     labels = tuple(sorted({patch.label for _, patch in marked}))
     if BACKGROUND not in labels or len(labels) < 2:
         raise InputError(
@@ -56,7 +59,7 @@ def train_appearance(samples: Sequence[tuple[np.ndarray, Sequence[Patch]]], seed
     forest = train_forest(np.concatenate(features), numbers, seed)
 
     # Only colours that the pictures hold are distilled, so that a tool which enters later belongs to no label.
-    pictures = [picture for picture, patches in samples if patches]
+    pictures = [picture for picture, patches in ordered if patches]
     colours, shares = [], []
     for picture in pictures:
         pixels = random.integers(picture.shape[1::-1], size=(_DISTILLING_PIXELS // len(pictures) + 1, 2))
