@@ -1,1 +1,43 @@
-"""Find a hidden tumour in laparoscopic video from a segmented CT. For research, not clinical use."""
+"""Find a hidden tumour in laparoscopic video from a segmented CT. For research, not clinical use.
+
+    result = prereglib.run_case("case.toml", "result")
+    result.frames[0].targets["tumour-centre"].position_mm
+
+Each name loads its part of the library on first use.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_MODULES = {
+    "InputError": "errors",
+    "run_case": "workflow.run",
+    "run_job": "workflow.run",
+    "run_demo": "workflow.demo",
+    "run_batch": "workflow.batch",
+    "export": "workflow.exports",
+    "load_job": "workflow.load",
+    "Job": "workflow.job",
+    "register": "workflow.steps",
+    "track": "workflow.steps",
+    "new_result": "workflow.steps",
+    "Follower": "workflow.steps",
+    "Result": "io.results",
+    "load_result": "io.results_file",
+    "save_result": "io.results_file",
+    "Overlay": "review.overlay",
+    "OverlayStyle": "review.overlay",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

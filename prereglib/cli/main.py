@@ -1,5 +1,6 @@
 """The `prereg` command: its table of subcommands, and how failures reach the user."""
 
+import signal
 from importlib import import_module
 from typing import Any
 
@@ -10,7 +11,10 @@ from prereglib.errors import InputError
 # Name: (module and attribute under prereglib.cli, line in --help). A module is imported only when its command is used,
 # and imports the library inside its functions, so that --help is quick and --threads is set in time.
 COMMANDS = {
+    "demo": ("demo:demo", "Make a phantom with known truth, and run the whole job on it."),
     "run": ("run:run", "Build the organ model, register it and track it through a case."),
+    "batch": ("batch:batch", "Run many cases, on this machine's cores or on a cluster."),
+    "export": ("export:export", "Write a result's poses, meshes, transforms, masks, overlay or scene."),
     "calibrate": ("calibrate:calibrate", "Calibrate the scope from a clip or pictures of a board."),
     "train": ("train:train", "Train LCENN for one patient, or across a folder of them."),
 }
@@ -51,3 +55,5 @@ class _LazyGroup(click.Group):
 @click.version_option(package_name="PreRegExtension", prog_name="prereg")
 def main() -> None:
     """Find a hidden tumour in laparoscopic video from a segmented CT. For research, not clinical use."""
+    # A scheduler's or the system's request to stop gets the same clean ending as Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)

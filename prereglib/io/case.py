@@ -5,8 +5,9 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 import tomli_w
-from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
 from prereglib.errors import InputError
 from prereglib.io import limits
@@ -91,6 +92,19 @@ class ImagesSection(_Pictures):
         return self
 
 
+Row = tuple[float, float, float, float]
+
+
+def _rigid(rows: tuple[Row, ...]) -> tuple[Row, ...]:
+    """The nearest exact pose, since a typed one is rounded."""
+    pose = np.array(rows)
+    left, scales, right = np.linalg.svd(pose[:3, :3])
+    if np.abs(scales - 1).max() > 0.02 or np.linalg.det(pose) <= 0 or rows[3] != (0, 0, 0, 1):
+        raise ValueError("expected the four rows of a rotation and a translation in mm, the last being [0, 0, 0, 1]")
+    pose[:3, :3] = left @ right
+    return tuple(map(tuple, pose.tolist()))
+
+
 class AnnotationEntry(Section):
     frame: int = Field(0, ge=0, le=limits.FRAMES)
     eye: Annotated[Literal["left", "right"], _keyword] = "left"
@@ -99,13 +113,15 @@ class AnnotationEntry(Section):
     shapes: InputFile | None = None
     outline: WithPaths[OutlinePrompt] | None = None
     """Clicks or patches from which to make the mask."""
+    pose: Annotated[tuple[Row, Row, Row, Row], AfterValidator(_rigid)] | None = None
+    """The organ's `ct_to_camera` for the left eye: where registration starts, or the fit itself without marks."""
     drawn_on: Annotated[Literal["eye", "frame"], _keyword] | None = None
     """One eye's picture or the packed frame, where a half-size layout makes them the same size."""
 
     @model_validator(mode="after")
     def _not_empty(self) -> Self:
-        if not (self.mask or self.shapes or self.outline):
-            raise ValueError("give mask, shapes or outline")
+        if not (self.mask or self.shapes or self.outline or self.pose):
+            raise ValueError("give mask, shapes, outline or pose")
         if self.mask and self.outline:
             raise ValueError("give mask or outline, not both")
         return self
@@ -114,10 +130,16 @@ class AnnotationEntry(Section):
 class OutputSection(Section):
     masks_every: int = Field(10, ge=0)
     """Write masks for every so many video frames; 0 writes none."""
+    overlay_width: int = Field(960, ge=0, le=limits.PICTURE_SIDE_PX)
+    """The most pixels across each eye of the overlay video; 0 writes no overlay."""
+    margin_mm: float = Field(0.0, ge=0, le=50)
+    """The resection margin that the overlay draws around each tumour."""
 
 
 class Case(Section):
     version: int = Field(VERSION, ge=1)
+    name: Name | None = None
+    """What a batch calls the case. It appears in the cohort table, so it should not identify the patient."""
     anatomy: AnatomySection
     camera: CameraSection | None = None
     video: VideoSection | None = None

@@ -1,0 +1,97 @@
+"""The result of a run. Needs no compiled code, so that a panel can hold and draw it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from prereglib.catalog.anatomy import Anatomy
+from prereglib.catalog.deformation import TissuePoints
+from prereglib.errors import InputError
+from prereglib.fitting.fit import OrganFit
+from prereglib.geometry.camera import Rig
+from prereglib.geometry.mesh import Mesh
+from prereglib.geometry.pose import transform
+from prereglib.geometry.silhouette import silhouette
+from prereglib.io.frame_table import FrameResult, FrameTable, Target
+from prereglib.registration.result import LandmarkResidual, LineResidual, Rival
+
+__all__ = ["FrameResult", "FrameTable", "Result", "Target"]
+
+
+@dataclass(eq=False, repr=False)
+class Result:
+    """Where the anatomy lies in each frame. It holds no pictures, and names none of its inputs."""
+
+    anatomy: Anatomy
+    """The organ models that the fits' weights refer to, with their landmarks, curves and targets."""
+    rig: Rig
+    kind: Literal["anatomy", "stills", "video"]
+    frame_count: int
+    """The frames or stills of the recording, whether or not each has a result."""
+    valid: dict[str, np.ndarray] = field(default_factory=dict)
+    """(H, W) bool by eye: the pixels that show the scene."""
+    landmarks: list[LandmarkResidual] = field(default_factory=list)
+    lines: list[LineResidual] = field(default_factory=list)
+    rivals: dict[str, list[Rival]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    settings: dict[str, Any] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    timing: dict[str, float | None] = field(default_factory=dict)
+    tool_colours: np.ndarray | None = None
+    """(N, N, N) bool over red, green and blue: the colours of the tools that the user marked."""
+    frames: FrameTable = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.frames = FrameTable(self.anatomy)
+        self._tissue: dict[str, TissuePoints] = {}
+
+    def __repr__(self) -> str:
+        return f"<Result of {self.kind}: {', '.join(self.structures)}; {len(self.frames)} of {self.frame_count} frames>"
+
+    @property
+    def structures(self) -> list[str]:
+        """The names of the organs and of all that moves with them."""
+        return [name for model in self.anatomy.organs.values() for name in model.meshes]
+
+    def organ_of(self, structure: str) -> str:
+        for organ, model in self.anatomy.organs.items():
+            if structure in model.meshes:
+                return organ
+        raise InputError(f"the result has no structure {structure!r}; it has {', '.join(self.structures)}")
+
+    def fit(self, frame: int, organ: str | None = None) -> OrganFit:
+        """An organ's pose, weights and status in a frame. The organ need not be named if it is the only one."""
+        if frame not in self.frames:
+            raise InputError(f"frame {frame} has no result; {len(self.frames)} of {self.frame_count} frames have one")
+        return self.frames[frame].fits[self._organ(organ)]
+
+    def locate(self, points_mm: np.ndarray, frame: int, organ: str | None = None) -> np.ndarray:
+        """Where CT points (N, 3) of an organ lie in the left camera's frame. NaN if the organ is lost."""
+        fit, modes = self.fit(frame, organ), self.anatomy.organs[self._organ(organ)].modes
+        found_mm = fit.locate(modes.embed(np.asarray(points_mm, float).reshape(-1, 3)))
+        return np.full_like(found_mm, np.nan) if fit.status == "lost" else found_mm
+
+    def mesh(self, name: str, frame: int, space: Literal["camera", "ct"] = "camera") -> Mesh:
+        """A structure as deformed in a frame: in the left camera's frame, or in the CT's (LPS) without the pose."""
+        organ = self.organ_of(name)
+        model, fit = self.anatomy.organs[organ], self.fit(frame, organ)
+        if fit.status == "lost":
+            raise InputError(f"{organ} is lost in frame {frame}")
+        if name not in self._tissue:
+            self._tissue[name] = model.modes.embed(model.meshes[name].vertices_mm)
+        tissue = self._tissue[name]
+        return Mesh({"camera": fit.locate(tissue), "ct": tissue.at(fit.weights)}[space], model.meshes[name].faces)
+
+    def mask(self, name: str, frame: int, eye: str = "left") -> np.ndarray:
+        """(H, W) bool: a structure's whole silhouette in the frame as recorded. Empty if its organ is lost."""
+        organ, camera = self.organ_of(name), self.rig[eye]
+        if self.fit(frame, organ).status == "lost":
+            return np.zeros((camera.height, camera.width), bool)
+        vertices_mm = transform(camera.left_to_eye, self.mesh(name, frame).vertices_mm)
+        return silhouette(self.anatomy.organs[organ].meshes[name], vertices_mm, camera)
+
+    def _organ(self, name: str | None) -> str:
+        if name is None and len(self.anatomy.organs) > 1:
+            raise InputError(f"say which organ is meant: {', '.join(self.anatomy.organs)}")
+        return next(iter(self.anatomy.organs)) if name is None else self.organ_of(name)

@@ -1,0 +1,52 @@
+"""Smooth outlines of masks, and the strokes that draw them."""
+
+import cv2
+import numpy as np
+
+Colour = tuple[int, int, int]
+"""Red, green and blue, from 0 to 255."""
+
+_FRACTION_BITS = 4
+_SHADOW = (20, 20, 20)
+
+
+def outlines_px(mask: np.ndarray) -> list[np.ndarray]:
+    """The mask's edges as lines (N, 2) of points about a pixel apart. Where it runs out of the picture, so do they."""
+    pad = 8
+    padded = cv2.copyMakeBorder(mask.view(np.uint8), pad, pad, pad, pad, cv2.BORDER_REPLICATE)
+    lines = []
+    for contour in cv2.findContours(padded, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE, offset=(-pad, -pad))[0]:
+        wrapped = contour[np.arange(-4, len(contour) + 5) % len(contour), 0].astype(np.float32)
+        smooth = cv2.blur(wrapped, (1, 7))[3:-3]
+        along = smooth[2:] - smooth[:-2]
+        # A contour runs through the centres of the outermost pixels, which lie 0.45 px inside the edge on average.
+        outward = along[:, ::-1] * (-0.45, 0.45) / np.maximum(np.hypot(*along.T), 1e-6)[:, None]
+        lines.append(smooth[1:-1] + outward)
+    return lines
+
+
+def stroke(
+    picture: np.ndarray, lines_px: list[np.ndarray], colour: Colour, width_px: int, dash_px: tuple[int, int] | None
+) -> None:
+    """Draw lines, whole or with `dash_px` drawn and skipped in turn, on a dark edge that shows on any tissue."""
+    pieces = []
+    for line in lines_px:
+        fixed = np.rint(line * 2**_FRACTION_BITS).astype(np.int32)
+        if dash_px is None or len(fixed) < sum(dash_px):
+            pieces.append(np.concatenate([fixed[::4], fixed[-1:]]))
+        else:
+            starts = np.arange(0, len(fixed) - dash_px[0], sum(dash_px))
+            pieces.extend(fixed[starts[:, None] + np.linspace(0, dash_px[0], 2 + dash_px[0] // 6).astype(int)])
+    cv2.polylines(picture, pieces, False, _SHADOW, width_px + 1, cv2.LINE_AA, _FRACTION_BITS)
+    cv2.polylines(picture, pieces, False, colour, width_px, cv2.LINE_AA, _FRACTION_BITS)
+
+
+def write_caption(picture: np.ndarray, rows: list[tuple[str, Colour]]) -> None:
+    """Write rows of text in the top-left corner."""
+    scale = max(0.36, picture.shape[1] / 1500)
+    pitch, weight = round(36 * scale), max(1, round(1.3 * scale))
+    for index, (text, colour) in enumerate(rows):
+        width = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, scale, weight)[0][0]
+        picture[index * pitch : (index + 1) * pitch, : width + pitch // 2] //= 3
+        origin = pitch // 4, round((index + 0.75) * pitch)
+        cv2.putText(picture, text, origin, cv2.FONT_HERSHEY_SIMPLEX, scale, colour, weight, cv2.LINE_AA)

@@ -1,0 +1,66 @@
+"""The whole job on a phantom whose truth is known."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from prereglib.errors import InputError
+from prereglib.extras import require_extra
+from prereglib.io.case import load_case, save_case
+from prereglib.io.results import Result
+from prereglib.io.results_folder import source_of, staged_outputs
+from prereglib.phantom.settings import PhantomSettings
+from prereglib.phantom.truth import Phantom
+from prereglib.progress import Progress, silent
+from prereglib.workflow.cache import cache_key
+from prereglib.workflow.run import run_case
+
+_SCENES = {
+    "kidney": PhantomSettings(),
+    "liver": PhantomSettings("liver", width=1280, height=720, stereo=False, evidence=("mask",)),
+}
+
+
+@dataclass(frozen=True)
+class Demo:
+    case_path: Path
+    result_folder: Path
+    result: Result
+    errors_mm: dict[str, float]
+    """Each target's mean distance from the truth, over the frames that are not lost."""
+
+
+def run_demo(output: str | Path, organ: Literal["kidney", "liver"] = "kidney", *, progress: Progress = silent) -> Demo:
+    """Write a phantom to `output/case` and run it into `output/result`.
+
+    The kidney is tracked through a stereo clip. The liver is registered to a still from its outline alone, with an
+    LCENN that is trained for it first.
+    """
+    if organ not in _SCENES:
+        raise InputError(f"there is no demo of {organ!r}; choose {' or '.join(_SCENES)}")
+    if organ == "liver":
+        require_extra("network", "torch")
+    settings, output = _SCENES[organ], Path(output)
+    case_path, source = output / "case" / "case.toml", cache_key(asdict(settings), code=["phantom", "workflow/demo.py"])
+    if source_of(case_path.parent) != source:
+        with staged_outputs(case_path.parent, "demo case", source=source, expected=["case.toml"]) as staging:
+            _write_case(staging, settings, progress)
+    result = run_case(case_path, output / "result", progress=progress)
+    errors_mm = {}
+    for name, true_mm in Phantom(settings).targets_mm.items():
+        found = [(frame, row.targets[name]) for frame, row in result.frames.items() if name in row.targets]
+        if distances := [np.linalg.norm(at.position_mm - true_mm[frame]) for frame, at in found if at.status != "lost"]:
+            errors_mm[name] = float(np.mean(distances))
+    return Demo(case_path, output / "result", result, errors_mm)
+
+
+def _write_case(folder: Path, settings: PhantomSettings, progress: Progress) -> None:
+    from prereglib.phantom.write import write_phantom
+
+    write_phantom(folder, settings, progress)
+    if settings.stills:
+        case = load_case(folder / "case.toml")
+        registration = case.registration.model_copy(update={"train_network": True})
+        save_case(case.model_copy(update={"registration": registration}), case.path)

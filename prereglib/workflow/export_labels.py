@@ -1,0 +1,65 @@
+"""Label pictures for training a segmentation network: what each pixel shows, as the fitted model has it."""
+
+import json
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from prereglib.errors import InputError
+from prereglib.geometry.pose import transform
+from prereglib.geometry.view import SurfaceView
+from prereglib.io.pictures import write_picture
+from prereglib.io.results import FrameResult, Result
+from prereglib.review.overlay import tool_mask
+
+IGNORED = 255
+
+
+def write_label_key(folder: Path, result: Result) -> None:
+    if len(result.structures) >= IGNORED:
+        raise InputError(f"labels can tell {IGNORED - 1} structures apart, and the result has {len(result.structures)}")
+    key = {
+        "version": 1,
+        "source": "model-labelled",
+        "coordinates": "pixels of the frame as recorded, lens distortion included",
+        "labels": dict(enumerate(["background", *result.structures])) | {IGNORED: "ignored"},
+    }
+    (folder / "labels").mkdir()
+    (folder / "labels" / "labels.json").write_text(json.dumps(key, indent=2, ensure_ascii=False), encoding="utf-8")
+
+
+def write_labels(folder: Path, result: Result, found: FrameResult, images: dict[str, np.ndarray]) -> None:
+    """Each eye's labels, and its picture if there is one. Only frames in which every organ is good are written."""
+    if found.status != "good":
+        return
+    for eye in result.rig:
+        labels = visible_labels(result, found.frame, eye)
+        if eye in result.valid:
+            labels[~result.valid[eye]] = IGNORED
+        name = Path(eye, f"{found.frame:06d}.png")
+        if eye in images:
+            write_picture(folder / "images" / name, images[eye])
+            if result.tool_colours is not None:
+                labels[tool_mask(images[eye], result.tool_colours) > 0] = IGNORED
+        (folder / "labels" / eye).mkdir(exist_ok=True)
+        (folder / "labels" / name).write_bytes(cv2.imencode(".png", labels)[1].tobytes())
+
+
+def visible_labels(result: Result, frame: int, eye: str) -> np.ndarray:
+    """(H, W) uint8: one more than the position in `result.structures` of the nearest surface, or 0."""
+    camera = result.rig[eye]
+    labels = np.zeros((camera.height, camera.width), np.uint8)
+    nearest_mm = np.full(labels.shape, np.inf)
+    for organ, model in result.anatomy.organs.items():
+        rows, columns = np.nonzero(result.mask(organ, frame, eye))
+        if not len(rows):
+            continue
+        view = SurfaceView(model.surface, transform(camera.left_to_eye, result.mesh(organ, frame).vertices_mm), camera)
+        points, depth_mm = view.cast(np.column_stack([columns, rows]).astype(float))
+        shown = np.full(len(rows), result.structures.index(organ) + 1)
+        for name, exposure_mm in model.exposure_mm.items():
+            shown[points.blend(exposure_mm) > 0] = result.structures.index(name) + 1
+        front = depth_mm < nearest_mm[rows, columns]
+        labels[rows[front], columns[front]], nearest_mm[rows[front], columns[front]] = shown[front], depth_mm[front]
+    return labels

@@ -1,0 +1,155 @@
+"""From a case file to a job."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel
+
+from prereglib.errors import InputError
+from prereglib.fitting.fit import OrganFit
+from prereglib.io.annotations import read_annotations
+from prereglib.io.camera_poses import read_camera_poses
+from prereglib.io.case import Case, load_case
+from prereglib.io.recording import open_recording
+from prereglib.progress import Progress, silent
+from prereglib.workflow.cache import cache_key
+from prereglib.workflow.job import Job
+from prereglib.workflow.prepare import prepare_anatomy
+
+
+def open_case(case: str | Path | Case, preset: str | None = None) -> Case:
+    """The case, with one preset for registration and tracking if one is given."""
+    case = case if isinstance(case, Case) else load_case(case)
+    if preset is None:
+        return case
+    if preset not in ("default", "paper"):
+        raise InputError(f"there is no preset {preset!r}; choose default or paper")
+    sections = {
+        name: getattr(case, name).model_copy(update={"preset": preset}) for name in ("registration", "tracking")
+    }
+    return case.model_copy(update=sections)
+
+
+def load_job(
+    case: str | Path | Case, *, preset: str | None = None, cache: bool = True, progress: Progress = silent
+) -> Job:
+    """Read a case's files, and do the work before surgery or take it from the cache."""
+    case = open_case(case, preset)
+    with ExitStack() as stack:
+        # The quick readers come first, so that a fault in them is reported before the catalog is built.
+        recording = stack.enter_context(open_recording(case)) if case.camera else None
+        camera_poses = read_camera_poses(case)
+        start = time.perf_counter()
+        published = (case.tracking if case.video else case.registration).preset
+        anatomy = prepare_anatomy(
+            case.anatomy, preset=published, seed=case.registration.seed, use_cache=cache, progress=progress
+        )
+        job = Job(
+            replace(anatomy, notes=_without_paths([*anatomy.notes, *(recording.notes if recording else ())], case)),
+            registration=case.registration,
+            tracking=case.tracking,
+            camera_poses=camera_poses,
+            prepare_s=time.perf_counter() - start,
+            provenance={"catalog": case.anatomy.catalog.model_dump(mode="json"), "output": case.output.model_dump()},
+        )
+        if recording is not None and (case.annotations or case.video or case.images):
+            job = _with_annotations(replace(job, rig=recording.rig, recording=recording), case, cache)
+            if not job.marked_frames:
+                raise InputError(
+                    f"{case.path}: no annotation has landmarks, a mask or traced lines, so there is nothing to register"
+                )
+        job = _with_networks(job, cache, progress)
+        stack.pop_all()
+    return job
+
+
+def input_paths(value: object, key: str = "") -> Iterator[tuple[str, Path]]:
+    """Every file and folder that a case names, with its key."""
+    if isinstance(value, Path):
+        yield key, value
+    elif isinstance(value, BaseModel | dict):
+        for name, inner in dict(value).items():
+            yield from input_paths(inner, f"{key}.{name}" if key else name)
+    elif isinstance(value, list | tuple):
+        for number, inner in enumerate(value, 1):
+            yield from input_paths(inner, f"{key}[{number}]" if len(value) > 1 else key)
+
+
+def case_key(case: Case) -> str:
+    """A digest of all that a case's result depends on: its settings, its files' content and our code."""
+    return cache_key(case, code=["**/*.py"])
+
+
+def _with_annotations(job: Job, case: Case, cache: bool) -> Job:
+    assert job.recording is not None
+    anatomy = job.anatomy
+    annotations = read_annotations(
+        case,
+        job.recording,
+        landmarks=list(anatomy.landmarks),
+        structures=[name for model in anatomy.organs.values() for name in model.meshes],
+        curves=[curve.label for curve in anatomy.curves],
+    )
+    starts: dict[int, dict[str, OrganFit]] = {}
+    for index, (entry, annotation) in enumerate(zip(case.annotations, annotations, strict=True)):
+        if entry.pose is None and entry.outline is None:
+            continue
+        organ = _organ_of(entry.organ, job, case)
+        model = anatomy.organs[organ]
+        if entry.pose is not None:
+            fit = OrganFit(np.array(entry.pose), np.zeros(model.modes.mode_count), "doubtful")
+            starts.setdefault(entry.frame, {})[organ] = fit
+        if entry.outline is not None:
+            from prereglib.workflow.outlines import with_outline
+
+            picture, valid = job.images(entry.frame).get(entry.eye), job.recording.valid[entry.eye]
+            if picture is None:
+                raise InputError(
+                    f"{case.path}: annotations[{index + 1}].outline needs a picture of the {entry.eye} eye"
+                )
+            annotations[index] = with_outline(
+                replace(annotation, organ=organ),
+                entry.outline,
+                picture,
+                organ_labels=list(model.meshes),
+                valid=valid,
+                use_cache=cache,
+            )
+    return replace(job, annotations=annotations, starts=starts)
+
+
+def _organ_of(name: str | None, job: Job, case: Case) -> str:
+    organs = [organ for organ in job.anatomy.organs if name is None or organ.casefold() == name.casefold()]
+    if len(organs) != 1:
+        raise InputError(f"{case.path}: a pose or outline needs organ = one of {', '.join(job.anatomy.organs)}")
+    return organs[0]
+
+
+def _with_networks(job: Job, cache: bool, progress: Progress) -> Job:
+    settings = job.registration
+    # A video's first frame is registered by the default method, which needs no network beside landmarks.
+    unused = job.is_video and all(job.clicked(job.marked_frames[0], organ) for organ in job.anatomy.organs)
+    if not (settings.network or settings.train_network or (settings.preset == "paper" and not unused)):
+        return job
+    from prereglib.workflow.network import network_for
+
+    start = time.perf_counter()
+    networks = {
+        organ: network
+        for organ, model in job.anatomy.organs.items()
+        if (network := network_for(model, settings, use_cache=cache, progress=progress)) is not None
+    }
+    return replace(job, network=networks, prepare_s=job.prepare_s + time.perf_counter() - start)
+
+
+def _without_paths(notes: list[str], case: Case) -> list[str]:
+    """Notes go into results, so they name a file by its key in the case: a path may hold a patient's name."""
+    paths = list(input_paths(case))
+    names = {str(path): key for key, path in paths} | {path.name: key for key, path in paths if path.is_file()}
+    for name in sorted(names, key=len, reverse=True):
+        notes = [note.replace(name, names[name]) for note in notes]
+    return notes
