@@ -29,6 +29,13 @@ _MODULES = {
     "save_result": "io.results_file",
     "Overlay": "review.overlay",
     "OverlayStyle": "review.overlay",
+    "evaluate": "workflow.evaluate",
+    "Evaluation": "review.evaluation",
+    "write_report": "review.report",
+    "calibrate": "workflow.calibrate",
+    "Board": "calibration.board",
+    "write_phantom": "phantom.write",
+    "PhantomSettings": "phantom.settings",
 }
 __all__ = list(_MODULES)
 

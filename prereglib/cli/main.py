@@ -16,6 +16,7 @@ COMMANDS = {
     "batch": ("batch:batch", "Run many cases, on this machine's cores or on a cluster."),
     "export": ("export:export", "Write a result's poses, meshes, transforms, masks, overlay or scene."),
     "calibrate": ("calibrate:calibrate", "Calibrate the scope from a clip or pictures of a board."),
+    "evaluate": ("evaluate:evaluate", "Measure a result against your own truth."),
     "train": ("train:train", "Train LCENN for one patient, or across a folder of them."),
 }
 
