@@ -15,6 +15,7 @@ COMMANDS = {
     "run": ("run:run", "Build the organ model, register it and track it through a case."),
     "batch": ("batch:batch", "Run many cases, on this machine's cores or on a cluster."),
     "export": ("export:export", "Write a result's poses, meshes, transforms, masks, overlay or scene."),
+    "check": ("check:check", "List every problem with a case, without running it."),
     "calibrate": ("calibrate:calibrate", "Calibrate the scope from a clip or pictures of a board."),
     "evaluate": ("evaluate:evaluate", "Measure a result against your own truth."),
     "train": ("train:train", "Train LCENN for one patient, or across a folder of them."),
