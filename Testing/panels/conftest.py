@@ -1,0 +1,37 @@
+import sys
+
+import pytest
+import slicer
+from slicer_host import pythonqt
+from slicer_host.application import Application
+from slicer_host.user import User
+from vtkmodules.vtkCommonCore import vtkOutputWindow, vtkStringOutputWindow
+
+
+@pytest.fixture(scope="session")
+def application(tmp_path_factory):
+    return Application(tmp_path_factory.mktemp("slicer"))
+
+
+@pytest.fixture
+def qt(application):
+    return sys.modules["qt"]
+
+
+@pytest.fixture
+def user(application, qt):
+    """Someone at a fresh Slicer. A swallowed exception or a logged VTK error fails the test."""
+    slicer.mrmlScene.Clear(0)
+    before, log = vtkOutputWindow.GetInstance(), vtkStringOutputWindow()
+    vtkOutputWindow.SetInstance(log)
+    yield User(application)
+    application.close_panels()
+    slicer.mrmlScene.Clear(0)
+    vtkOutputWindow.SetInstance(before)
+    qt.QSettings().clear()
+    for recorded in (application.answers, application.questions, application.pip_calls):
+        recorded.clear()
+    faults = pythonqt.faults.copy()
+    pythonqt.faults.clear()
+    assert not faults, "\n".join(faults)
+    assert not log.GetOutput()

@@ -1,0 +1,75 @@
+"""The form for the scope: its calibration and its valid region."""
+
+from typing import Any
+
+from prereglib.panels import desktop, layouts
+from prereglib.panels.panel import Panel
+from prereglib.panels.recording import PACKINGS, browse_for, typed_path
+
+
+class CameraForm:
+    def __init__(self, panel: Panel) -> None:
+        self._ui, self._logic = ui, logic = panel.ui, panel.logic
+
+        self._camera = camera = panel.section(ui.cameraSection)
+        camera.text(ui.calibrationLabel, lambda: logic.describeCalibration() or "No calibration yet.")
+        camera.button(ui.loadCalibrationButton, self._load_calibration)
+        camera.button(ui.saveCalibrationButton, self._save_calibration, "saveCalibration")
+        camera.button(ui.editRegionButton, self._edit_valid_region, "editValidRegion")
+        camera.button(ui.resetRegionButton, logic.resetValidRegion, "editValidRegion")
+
+        self._board = board = panel.section(ui.boardSection)
+        ui.boardPackingCombo.addItems(list(PACKINGS.values()))
+        browse_for(False, ui.boardLeftPath, ui.boardRightPath)
+        ui.boardFoldersBox.connect("toggled(bool)", lambda on: browse_for(on, ui.boardLeftPath, ui.boardRightPath))
+        ui.boardLeftPath.connect("currentPathChanged(QString)", lambda: panel.refresh_soon())
+        ui.squareBox.connect("valueChanged(double)", lambda: panel.refresh_soon())
+        board.button(ui.calibrateButton, self._calibrate, self._calibrate_waits)
+        board.button(ui.coverageButton, self._show_coverage)
+        board.show_when(lambda: logic.node("calibrationCoverage"), ui.coverageButton)
+        board.table_node(ui.calibrationTable, "calibrationTable")
+
+    def _load_calibration(self) -> None:
+        if not self._ui.calibrationPairBox.checked:
+            if path := desktop.ask_file("Load a calibration"):
+                self._logic.loadCalibration(path)
+        elif (left := desktop.ask_file("The left eye's calibration")) and (
+            right := desktop.ask_file("The right eye's calibration")
+        ):
+            self._logic.loadCalibration(left, right)
+
+    def _save_calibration(self) -> None:
+        if path := desktop.ask_new_file("Save the calibration", "calibration.yaml"):
+            self._logic.saveCalibration(path)
+            self._camera.status.say(f"Saved {path}.")
+
+    def _edit_valid_region(self) -> None:
+        paint_on_frame(self._logic, self._logic.editValidRegion())
+
+    def _calibrate_waits(self) -> str:
+        if not typed_path(self._ui.boardLeftPath):
+            return "Choose the recording of the board."
+        return self._logic.waitingFor("calibrate") if self._ui.squareBox.value else "Give the size of its squares."
+
+    def _calibrate(self) -> None:
+        ui = self._ui
+        job = self._logic.calibrate(
+            typed_path(ui.boardLeftPath),
+            ui.columnsBox.value,
+            ui.rowsBox.value,
+            ui.squareBox.value,
+            right=typed_path(ui.boardRightPath),
+            markerMm=ui.markerBox.value or None,
+            layout=list(PACKINGS)[ui.boardPackingCombo.currentIndex],
+            wait=False,
+        )
+        self._board.run(job, self._board.status.say)
+
+    def _show_coverage(self) -> None:
+        layouts.show_picture(self._logic.node("calibrationCoverage"))
+
+
+def paint_on_frame(logic: Any, segmentation: Any) -> None:
+    """Opens Segment Editor on the frame of the eye being marked."""
+    layouts.show_eyes(logic)
+    desktop.edit_segmentation(segmentation, logic.node(logic.value("eye") + "Frame"))

@@ -1,0 +1,225 @@
+"""Ties the widgets of one section of a panel to the Logic, which holds all the state."""
+
+import contextlib
+import html
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import qt
+import slicer
+
+from prereglib.errors import InputError
+from prereglib.panels.status import BAD, Status, show_text
+
+if TYPE_CHECKING:
+    from prereglib.panels.panel import Panel
+
+Waits = str | Callable[[], str]
+"""The name of a Logic method, or a function that says what a button is waiting for ("" when it is ready)."""
+
+
+@contextlib.contextmanager
+def silenced(widget: Any) -> Iterator[None]:
+    """Changes made within are not the user's, so the widget must not report them."""
+    before = widget.blockSignals(True)
+    try:
+        yield
+    finally:
+        widget.blockSignals(before)
+
+
+class Section:
+    """`box` has a form layout, and may be a collapsible button; while collapsed it is not kept up to date."""
+
+    def __init__(self, panel: "Panel", box: Any) -> None:
+        self.panel, self.box = panel, box
+        self.status = Status()
+        self._updates: list[Callable[[], None]] = []
+        self._buttons: list[tuple[Any, Waits, str]] = []
+        box.layout().addRow(self.status.widget)
+        self.status.ui.cancelButton.connect("clicked()", lambda: panel.logic.job.cancel())
+        if hasattr(box, "collapsed"):
+            box.connect("contentsCollapsed(bool)", lambda: panel.refresh_soon())
+
+    def refresh(self) -> None:
+        if getattr(self.box, "collapsed", False):
+            return
+        for update in self._updates:
+            update()
+        waiting: dict[str, list[str]] = {}
+        for button, waits, tip in self._buttons:
+            reason = self.panel.logic.waitingFor(waits) if isinstance(waits, str) else waits()
+            button.enabled = not reason
+            button.toolTip = f"<p>{html.escape(reason)}</p>" if reason else tip
+            if reason:
+                waiting.setdefault(reason, []).append(button.text.rstrip("…"))
+        lines = [f"{', '.join(buttons)}: {reason}" for reason, buttons in waiting.items()]
+        self.status.show_waiting("" if self.panel.is_busy() else "\n".join(lines))
+
+    def attempt(self, action: Callable[..., object], *arguments: object) -> None:
+        """Does what the user asked for, and shows in this section why it could not be done."""
+        self.status.say("")
+        try:
+            action(*arguments)
+        except (InputError, OSError) as error:
+            self.status.say(str(error), BAD)
+        except Exception as error:
+            self.status.say(f"Unexpected {type(error).__name__}: {error}. The Python console has the details.", BAD)
+            raise
+        finally:
+            self.panel.refresh_soon()
+
+    def on_refresh(self, update: Callable[[], None]) -> None:
+        self._updates.append(update)
+
+    def text(self, label: Any, read: Callable[[], str]) -> None:
+        self.on_refresh(lambda: show_text(label, read()))
+
+    def show_when(self, condition: Callable[[], object], *widgets: Any) -> None:
+        def update() -> None:
+            shown = bool(condition())
+            for widget in widgets:
+                widget.visible = shown
+
+        self.on_refresh(update)
+
+    def button(self, button: Any, action: Callable[[], object], waits: Waits | None = None) -> None:
+        button.connect("clicked()", lambda: self.attempt(action))
+        if waits:
+            self._buttons.append((button, waits, button.toolTip))
+
+    def run(self, job: Any, then: Callable[[Any], object] | None = None) -> None:
+        """Shows the progress of a job from the Logic; `then` gets its value if it succeeds."""
+        self.panel.jobs.watch(job, self, then)
+
+    def placer(
+        self,
+        button: Any,
+        markups: Callable[[], Any],
+        waits: Waits | None = None,
+        on_point: Callable[[], None] | None = None,
+    ) -> None:
+        """While `button` is down, clicks in the views add points to `markups()`."""
+        placing = self.panel.placing
+        self.button(
+            button, lambda: placing.start(button, markups(), on_point) if button.checked else placing.stop(), waits
+        )
+        self.on_refresh(lambda: button.setChecked(placing.is_for(button)))
+
+    def value(self, widget: Any, read: Callable[[], Any], write: Callable[[Any], object]) -> None:
+        """Ties a check box, spin box, slider or path to a value."""
+        if hasattr(widget, "checked"):
+            name, signal = "checked", "toggled(bool)"
+        elif hasattr(widget, "currentPath"):
+            name, signal = "currentPath", "currentPathChanged(QString)"
+        else:
+            name, signal = "value", "valueChanged(double)" if hasattr(widget, "decimals") else "valueChanged(int)"
+
+        def update() -> None:
+            if getattr(widget, name) != (value := read()):
+                with silenced(widget):
+                    setattr(widget, name, value)
+
+        widget.connect(signal, lambda value: self.attempt(write, value))
+        self.on_refresh(update)
+
+    def choice(
+        self,
+        combo: Any,
+        options: Callable[[], Mapping[str, str] | Sequence[str]],
+        read: Callable[[], str],
+        write: Callable[[str], object],
+    ) -> None:
+        """Ties a combo box to one of `options()`: names, or a label for each value."""
+        shown: list[tuple[str, str]] = []
+
+        def update() -> None:
+            offered = options()
+            pairs = list(offered.items()) if isinstance(offered, Mapping) else [(name, name) for name in offered]
+            if pairs != shown:
+                shown[:] = pairs
+                combo.clear()
+                combo.addItems([label for _, label in pairs])
+            values, current = [value for value, _ in pairs], read()
+            combo.currentIndex = values.index(current) if current in values else 0
+
+        combo.connect("activated(int)", lambda index: self.attempt(write, shown[index][0]))
+        self.on_refresh(update)
+
+    def setting(
+        self, widget: Any, name: str, options: Callable[[], Mapping[str, str] | Sequence[str]] | None = None
+    ) -> None:
+        """Ties a widget to one of the Logic's settings; a combo box needs `options`."""
+        logic = self.panel.logic
+        read, write = lambda: logic.value(name), lambda value: logic.setValue(name, value)
+        if options:
+            self.choice(widget, options, read, write)
+        else:
+            self.value(widget, read, write)
+
+    def node(self, selector: Any, role: str, write: Callable[[Any], object] | None = None) -> None:
+        """Ties a node selector to one of the Logic's inputs."""
+        logic = self.panel.logic
+
+        def update() -> None:
+            with silenced(selector):
+                selector.setCurrentNode(logic.node(role))
+
+        selector.setMRMLScene(slicer.mrmlScene)
+        # Not currentNodeChanged: that also fires when the selector moves on from a deleted node to its neighbour.
+        choose = write or (lambda node: logic.setNode(role, node))
+        selector.connect("nodeActivated(vtkMRMLNode*)", lambda node: self.attempt(choose, node))
+        self.on_refresh(update)
+
+    def table_node(self, view: Any, role: str) -> None:
+        """Shows one of the Logic's table nodes, once there is one."""
+
+        def update() -> None:
+            node = self.panel.logic.node(role)
+            view.setMRMLTableNode(node)
+            view.visible = node is not None and node.GetNumberOfRows() > 0
+
+        self.on_refresh(update)
+
+    def table(
+        self,
+        table: Any,
+        read: Callable[[], Sequence[Sequence[str | bool]]],
+        tick: Callable[[int, int, bool], object] | None = None,
+    ) -> None:
+        """Fills a table widget with rows of text and ticks; `tick` gets a row, a column and the new state."""
+        shown: list[Sequence[str | bool]] = []
+
+        def update() -> None:
+            rows = list(read())
+            table.visible = bool(rows)
+            if rows != shown:
+                shown[:] = rows
+                _fill(table, rows)
+
+        def ticked(row: int, column: int) -> None:
+            shown.clear()  # The table now shows the user's wish, which the Logic may refuse.
+            if tick:
+                self.attempt(tick, row, column, table.item(row, column).checkState() == qt.Qt.Checked)
+
+        table.horizontalHeader().setSectionResizeMode(0, qt.QHeaderView.Stretch)
+        table.connect("cellChanged(int,int)", ticked)
+        self.on_refresh(update)
+
+
+def _fill(table: Any, rows: Sequence[Sequence[str | bool]], most_rows_shown: int = 8) -> None:
+    with silenced(table):
+        table.rowCount = len(rows)
+        for row, cells in enumerate(rows):
+            for column, cell in enumerate(cells):
+                item = table.item(row, column)
+                if item is None:
+                    item = qt.QTableWidgetItem()
+                    table.setItem(row, column, item)
+                if isinstance(cell, str):
+                    item.setText(cell)
+                else:
+                    item.setCheckState(qt.Qt.Checked if cell else qt.Qt.Unchecked)
+    header_px = 0 if table.horizontalHeader().isHidden() else table.horizontalHeader().sizeHint.height()
+    rows_px = table.verticalHeader().defaultSectionSize * min(len(rows), most_rows_shown)
+    table.setFixedHeight(header_px + rows_px + 2 * table.frameWidth)
