@@ -113,11 +113,22 @@ def _follow(one: np.ndarray, other: np.ndarray, points: np.ndarray, guess: np.nd
     )
 
 
+def depths_mm(left_px: np.ndarray, right_px: np.ndarray, rig: Rig) -> np.ndarray:
+    """The depth (N,) in the left eye at which each pair of rays comes closest; negative behind the camera."""
+    left, right, baseline_mm = _rays(left_px, right_px, rig)
+    crossing = np.cross(left, right)
+    return (crossing * np.cross(right, baseline_mm)).sum(axis=1) / np.maximum((crossing**2).sum(axis=1), 1e-18)
+
+
 def _agreement(left_px: np.ndarray, right_px: np.ndarray, rig: Rig) -> tuple[float, float]:
     """The median angle by which pairs of rays miss each other, and the share that meet behind the camera."""
-    pose = rig["right"].left_to_eye
-    left, right, baseline = rig["left"].rays(left_px) @ pose[:3, :3].T, rig["right"].rays(right_px), pose[:3, 3]
-    normals = np.cross(baseline, left)
+    left, right, baseline_mm = _rays(left_px, right_px, rig)
+    normals = np.cross(baseline_mm, left)
     error = np.abs((normals * right).sum(axis=1)) / np.maximum(np.hypot(normals[:, 0], normals[:, 1]), 1e-12)
-    behind = (np.cross(right, left) * np.cross(right, baseline)).sum(axis=1) > 0
-    return float(np.median(error)), float(behind.mean())
+    return float(np.median(error)), float((depths_mm(left_px, right_px, rig) < 0).mean())
+
+
+def _rays(left_px: np.ndarray, right_px: np.ndarray, rig: Rig) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Both eyes' rays and the left eye's centre, in the right eye's frame."""
+    pose = rig["right"].left_to_eye
+    return rig["left"].rays(left_px) @ pose[:3, :3].T, rig["right"].rays(right_px), pose[:3, 3]

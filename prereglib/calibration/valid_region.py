@@ -38,7 +38,7 @@ def find_valid_region(pictures: Sequence[np.ndarray], camera: Camera | None = No
         centre_x, centre_y, radius = circle.astype(np.float32)
         valid &= (x - centre_x) ** 2 < ((radius - MARGIN_PX) ** 2 - (y - centre_y) ** 2)[:, None]
     inner = valid[step // 2 :: step, step // 2 :: step][: lit.shape[0], : lit.shape[1]]
-    for left, top, right, bottom in find_graphics(small, inner):
+    for left, top, right, bottom in find_graphics(pictures, small, inner):
         valid[
             np.ix_((y > top - MARGIN_PX) & (y < bottom + MARGIN_PX), (x > left - MARGIN_PX) & (x < right + MARGIN_PX))
         ] = False
@@ -89,7 +89,7 @@ def _bars(lit: np.ndarray) -> tuple[float, float, float, float]:
     """The left, top, right and bottom limits set by dark bars with straight edges."""
     insets = []
     for side, (_, depths) in enumerate(_entries(lit)):
-        length, inset = lit.shape[side % 2], -1.0
+        length, inset = lit.shape[side % 2], -2.0
         if len(depths):
             counts = np.bincount(depths)
             edge = int(counts.argmax())

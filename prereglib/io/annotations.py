@@ -18,7 +18,7 @@ from prereglib.io.pictures import read_mask
 from prereglib.io.shapes import Shape, read_shapes, write_shapes
 from prereglib.registration.annotation import BACKGROUND, SILHOUETTE, TOOL, Annotation, Line, Patch
 
-__all__ = ["Names", "read_annotation", "read_annotations", "write_shapes"]
+__all__ = ["Names", "read_annotations", "read_entries", "write_shapes"]
 
 OVERSHOOT_PX = 2.0
 """How far outside the picture a click may land."""
@@ -44,23 +44,28 @@ def read_annotations(
 ) -> list[Annotation]:
     """One annotation for each of the case's entries, labelled with the anatomy's own spelling of each name."""
     names = Names(case.anatomy.organs, list(landmarks), list(structures), list(curves))
-    annotations, faults, mask_bytes = [], [], 0
-    for number, entry in enumerate(case.annotations, 1):
-        try:
-            annotations.append(read_annotation(entry, recording, names, f"{case.path}: annotations[{number}]"))
-        except InputError as error:
-            faults.append(str(error))
-            continue
-        mask_bytes += 0 if annotations[-1].mask is None else annotations[-1].mask.size
-        if mask_bytes > limits.MASK_PIXELS:
-            raise InputError(f"{case.path}: its masks have more than {limits.MASK_PIXELS:,} pixels in all; use fewer")
-    faults += _repeats(case.path, annotations)
+    annotations, faults = read_entries(case, recording, names)
     if faults:
-        raise InputError("\n".join(dict.fromkeys(faults)))
+        raise InputError("\n".join(faults))
     return annotations
 
 
-def read_annotation(entry: AnnotationEntry, recording: Recording, names: Names, source: str) -> Annotation:
+def read_entries(case: Case, recording: Recording, names: Names | None) -> tuple[list[Annotation], list[str]]:
+    """The sound entries' annotations, and the others' faults. Without `names`, labels go unchecked."""
+    annotations, faults, mask_pixels = [], [], 0
+    for number, entry in enumerate(case.annotations, 1):
+        try:
+            annotations.append(_read_entry(entry, recording, names, f"{case.path}: annotations[{number}]"))
+        except InputError as error:
+            faults.append(str(error))
+            continue
+        mask_pixels += 0 if annotations[-1].mask is None else annotations[-1].mask.size
+        if mask_pixels > limits.MASK_PIXELS:
+            return [], [f"{case.path}: its masks have more than {limits.MASK_PIXELS:,} pixels in all; use fewer"]
+    return annotations, list(dict.fromkeys(faults + _repeats(case.path, annotations)))
+
+
+def _read_entry(entry: AnnotationEntry, recording: Recording, names: Names | None, source: str) -> Annotation:
     """`source` says where the entry stands, for messages."""
     if entry.frame >= len(recording):
         raise InputError(f"{source} is for frame {entry.frame}, but the frames are numbered 0 to {len(recording) - 1}")
@@ -71,8 +76,12 @@ def read_annotation(entry: AnnotationEntry, recording: Recording, names: Names, 
             raise InputError(f"{source} has an outline, which needs [images] or [video]")
         entry.outline.check_within(*recording.size)
     shapes, drawn_size = read_shapes(entry.shapes) if entry.shapes else ([], None)
-    shapes = _relabel(entry.shapes, shapes, names)
-    organ = _organ(entry, shapes, names, source)
+    if names is None:
+        shapes, organ = [shape for shape in shapes if shape.kind not in ("polygon", "mask")], entry.organ
+        names = Names(())
+    else:
+        shapes = _relabel(entry.shapes, shapes, names)
+        organ = _organ(entry, shapes, names, source)
     packed = bool(shapes) and _on_whole_frame(entry, entry.shapes, recording, drawn_size, [s.points_px for s in shapes])
 
     mask = None

@@ -159,6 +159,10 @@ class Case(Section):
     def _sections_agree(self) -> Self:
         if self.video and self.images:
             raise ValueError("give [video] or [images], not both")
+        if self.video or (self.images and len(self.images.left) > 1):
+            for number, entry in enumerate(self.annotations, 1):
+                if "frame" not in entry.model_fields_set:
+                    raise ValueError(f"annotations[{number}].frame is missing")
         if self.camera is None and (self.video or self.images or self.annotations):
             raise ValueError("[camera] with its calibration is missing; pictures and annotations need it")
         return self

@@ -77,7 +77,8 @@ class Recording:
             return DEFAULT_FPS
         steps_s = np.diff(self.times_s)
         usual_s = np.sort(steps_s)[len(steps_s) // 2]
-        return float(1 / steps_s[np.abs(steps_s - usual_s) <= 0.2 * usual_s].mean())  # Some files round to 1 ms.
+        # Some files round their times to a millisecond.
+        return round(float(1 / steps_s[np.abs(steps_s - usual_s) <= 0.2 * usual_s].mean()), 6)
 
     def frame(self, index: int) -> Images:
         if not 0 <= index < len(self):

@@ -18,7 +18,7 @@ from prereglib.io.packing import Packing, Size
 from prereglib.io.pictures import read_mask
 from prereglib.io.video import PictureFiles, Source, open_source
 
-__all__ = ["Images", "Recording", "open_recording", "open_stills", "open_video"]
+__all__ = ["Images", "Recording", "open_pictures", "open_recording", "open_stills", "open_video", "stored_calibration"]
 
 
 def open_recording(case: Case) -> Recording:
@@ -82,8 +82,7 @@ def stored_calibration(camera: CameraSection) -> StoredCalibration:
 def open_pictures(case: Case, stored: StoredCalibration | None) -> Recording:
     """The case's pictures with no calibration attached. `stored` only settles how they are packed."""
     camera, section = case.camera, case.video or case.images
-    assert camera is not None
-    if stored and camera.crop:
+    if stored and camera and camera.crop:
         stored = replace(stored, size=camera.crop[2:])
     if section is None:
         return _blank(case, stored)
@@ -94,7 +93,7 @@ def open_pictures(case: Case, stored: StoredCalibration | None) -> Recording:
         else:
             assert case.images is not None
             sources, offset = [PictureFiles(files) for files in (case.images.left, case.images.right) if files], 0
-        recording = _join(sources, stored, section.layout, section.swap_eyes, offset, camera.one_eye)
+        recording = _join(sources, stored, section.layout, section.swap_eyes, offset, bool(camera and camera.one_eye))
         stack.pop_all()
     recording.is_video = case.video is not None
     recording.reference_frame = min((e.frame for e in case.annotations if e.frame < len(recording)), default=0)

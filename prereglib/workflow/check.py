@@ -1,0 +1,147 @@
+"""Everything that is wrong with a case, found without running it."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, ParamSpec, TypeVar
+
+import numpy as np
+
+from prereglib.calibration.stereo_check import check_stereo
+from prereglib.catalog.anatomy import Anatomy
+from prereglib.errors import InputError
+from prereglib.io.annotations import Names, read_entries
+from prereglib.io.camera_poses import CameraPoses, read_camera_poses
+from prereglib.io.case import Case, case_from_dict, read_case_tables
+from prereglib.io.case_salvage import salvage_case
+from prereglib.io.markups import read_curves, read_points
+from prereglib.io.pictures import read_mask
+from prereglib.io.recording import Recording, open_pictures, open_recording, stored_calibration
+from prereglib.io.shapes import read_shapes
+from prereglib.workflow.check_marks import check_eye_order, doubts_about_marks
+from prereglib.workflow.job import Job
+from prereglib.workflow.prepare import prepare_anatomy
+
+Arguments, Value = ParamSpec("Arguments"), TypeVar("Value")
+Severity = Literal["error", "warning", "note"]
+
+
+@dataclass(frozen=True)
+class Problem:
+    severity: Severity
+    """An `error` stops a run, a `warning` may spoil its result, and a `note` says how an input was read."""
+    message: str
+
+
+def check_case(path: str | Path) -> list[Problem]:
+    """Read all of a case's files and compare them with one another. Errors come first."""
+    found = _Findings()
+    tables = found.attempt(read_case_tables, path)
+    if tables is not None:
+        case, broken = found.attempt(case_from_dict, tables, path), set[str]()
+        if case is None:
+            case, broken = salvage_case(tables, Path(path))
+        _check(case, broken, found)
+    return sorted(found.problems, key=lambda problem: ("error", "warning", "note").index(problem.severity))
+
+
+class _Findings:
+    def __init__(self) -> None:
+        self.problems: dict[Problem, None] = {}
+
+    def add(self, severity: Severity, *messages: str) -> None:
+        self.problems.update({Problem(severity, message): None for message in messages})
+
+    def attempt(
+        self, read: Callable[Arguments, Value], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Value | None:
+        try:
+            return read(*args, **kwargs)
+        except (InputError, OSError) as error:
+            self.add("error", *str(error).splitlines())
+            return None
+
+
+def _check(case: Case, broken: set[str], found: _Findings) -> None:
+    """Checks that rest on a `broken` section are left out, since they would only repeat its fault."""
+    anatomy = _check_anatomy(case, broken, found) if case.anatomy else None
+    poses = found.attempt(read_camera_poses, case)
+    with ExitStack() as stack:
+        recording = _check_pictures(case, broken, found)
+        if recording is None:
+            for entry in case.annotations:
+                for read, file in ((read_mask, entry.mask), (read_shapes, entry.shapes)):
+                    if file:
+                        found.attempt(read, file)
+            return
+        stack.enter_context(recording)
+        found.add("note", *recording.notes)
+        if recording.is_video:
+            found.attempt(_check_video, recording, poses, case, found)
+        annotations, faults = read_entries(case, recording, _names(case, anatomy, broken))
+        found.add("error", *"\n".join(faults).splitlines())
+        if anatomy and recording.calibration and not faults and not broken & {"anatomy", "annotations"}:
+            job = Job(anatomy, recording.rig, recording, annotations)
+            found.attempt(check_eye_order, job, case)
+            found.add("warning", *doubts_about_marks(job))
+            placed = job.marked_frames or any(entry.outline or entry.pose for entry in case.annotations)
+            if not placed and (case.annotations or recording.has_pictures):
+                found.add("error", f"{case.path}: no annotation has landmarks, a mask or traced lines to register")
+
+
+def _check_anatomy(case: Case, broken: set[str], found: _Findings) -> Anatomy | None:
+    section, unreadable = case.anatomy, dict[str, Any]()
+    for key in ("landmarks", "targets", "held"):
+        if (file := getattr(section, key)) and found.attempt(read_points, file, section.coordinates) is None:
+            unreadable[key] = None
+    curves = [
+        found.attempt(read_curves, file, section.coordinates) for files in section.curves.values() for file in files
+    ]
+    if None in curves:
+        unreadable["curves"] = {}
+    if unreadable:
+        broken.add("anatomy")
+    anatomy = found.attempt(prepare_anatomy, section.model_copy(update=unreadable), seed=case.registration.seed)
+    found.add("note", *(anatomy.notes if anatomy else ()))
+    return anatomy
+
+
+def _check_pictures(case: Case, broken: set[str], found: _Findings) -> Recording | None:
+    """The recording, even where its calibration does not suit it."""
+    stored = found.attempt(stored_calibration, case.camera) if case.camera else None
+    sound = not broken & {"camera", "video", "images"}
+    if stored and sound and (recording := found.attempt(open_recording, case)):
+        return recording
+    recording = found.attempt(open_pictures, case, stored) if case.video or case.images else None
+    # Without the calibration, a frame that holds both eyes cannot be told from one eye's.
+    if recording and (broken & {"video", "images"} or (stored is None and len(recording.eyes) == 1)):
+        recording.close()
+        return None
+    return recording
+
+
+def _names(case: Case, anatomy: Anatomy | None, broken: set[str]) -> Names | None:
+    if not case.anatomy or "anatomy" in broken:
+        return None
+    section = case.anatomy
+    if anatomy:
+        structures = [name for model in anatomy.organs.values() for name in model.meshes]
+        return Names(section.organs, list(anatomy.landmarks), structures, [curve.label for curve in anatomy.curves])
+    if section.model:
+        return None
+    landmarks = read_points(section.landmarks, section.coordinates) if section.landmarks else {}
+    return Names(section.organs, list(landmarks), section.structure_names, [*section.curves, "ridge", "ligament"])
+
+
+def _check_video(recording: Recording, poses: CameraPoses | None, case: Case, found: _Findings) -> None:
+    if poses is not None:
+        times_s = recording.times_s[:: len(recording) // 100 + 1]
+        if (share := np.mean([poses.at(time_s) is not None for time_s in times_s])) < 0.9:
+            found.add("warning", f"The pose log covers {share:.0%} of the video; see poses_offset_s under [camera].")
+    if len(recording.eyes) == 2 and recording.calibration and case.camera and case.camera.check_stereo:
+        for frame in recording.sample_frames()[1:]:
+            if fault := check_stereo(recording.frame(frame), recording.rig, recording.valid).fault:
+                found.add("warning", f"At frame {frame}, {fault}.")
+                break
+    recording.frame(len(recording) - 1)

@@ -1,0 +1,95 @@
+"""Whether the user's marks, the CT and the pictures can all be of one scene."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from prereglib.calibration.stereo_check import depths_mm, match_pictures
+from prereglib.errors import InputError
+from prereglib.geometry.pose import transform
+from prereglib.io.case import Case
+from prereglib.registration.annotation import Annotation
+from prereglib.registration.starts import pnp_poses
+from prereglib.workflow.job import Job
+
+FEWEST_CLICKS = 4
+LOOSE_FIT_MM = 8.0
+"""Clicks that no rigid pose brings this close to their landmarks, on average, are more than deformation explains."""
+DEPTH_FACTOR = 1.6
+"""Landmarks alone give depth to within about 20%."""
+
+
+def check_eye_order(job: Job, case: Case) -> None:
+    """Refuse a stereo pair whose depth is far from that at which the landmarks put the organ.
+
+    Where the eyes' principal points are far apart, as on a da Vinci, swapped pictures still meet in front of the
+    camera and on their epipolar lines. Only the organ's known size gives them away.
+    """
+    recording = job.recording
+    if recording is None or not recording.has_pictures or "right" not in job.rig:
+        return
+    if case.camera is None or not case.camera.check_stereo:
+        return
+    fits = (fit for fit in _rigid_fits(job) if fit[3].mean() < LOOSE_FIT_MM and len(fit[3]) > FEWEST_CLICKS)
+    if (fit := next(fits, None)) is None:
+        return
+    annotation, _, points_mm, _ = fit
+    images, camera = recording.frame(annotation.frame), job.rig[annotation.eye]
+    matches = match_pictures(images["left"], images["right"], recording.valid["left"])
+    own_px = matches[annotation.eye == "right"]
+    gaps_px = np.linalg.norm(own_px[:, None] - camera.project(points_mm), axis=2)
+    near = gaps_px.min(axis=1) < 0.06 * camera.focal_px
+    if near.sum() < 8:
+        return
+    expected_mm = points_mm[gaps_px.argmin(axis=1)[near], 2]
+    factor, swapped = (
+        float(np.median(depths_mm(first[near], second[near], job.rig) / expected_mm))
+        for first, second in (matches, matches[::-1])
+    )
+    if not 1 / DEPTH_FACTOR < factor < DEPTH_FACTOR:
+        advice = "check the calibration's baseline and the CT's units, or set one_eye = true under [camera]"
+        if 1 / DEPTH_FACTOR < swapped < DEPTH_FACTOR:
+            advice = "the eyes look swapped; change swap_eyes"
+        depth_mm = np.median(expected_mm)
+        raise InputError(
+            f"{case.path}: in frame {annotation.frame} the landmarks put the organ {depth_mm:.0f} mm from the lens, "
+            f"but stereo puts it at {factor * depth_mm:.0f} mm; {advice}"
+        )
+
+
+def doubts_about_marks(job: Job) -> list[str]:
+    doubts = []
+    for annotation, names, _, misses_mm in _rigid_fits(job):
+        if misses_mm.mean() > LOOSE_FIT_MM:
+            doubts.append(
+                f"{_place(annotation)} no pose fits the clicks: they miss their landmarks by {misses_mm.mean():.0f} mm "
+                f"on average, {names[misses_mm.argmax()]} most. Check their names, and that the picture is not mirrored."
+            )
+    for annotation in job.annotations if job.recording else ():
+        assert job.recording is not None
+        valid = job.recording.valid[annotation.eye]
+        for name, pixel in annotation.clicks_px.items():
+            if not valid[tuple(np.rint(pixel[::-1]).astype(int).clip(0, np.array(valid.shape) - 1))]:
+                doubts.append(f"{_place(annotation)} the click on {name} lies outside the valid region.")
+        if annotation.mask is not None and (share := 1 - valid[annotation.mask].mean()) > 0.25:
+            doubts.append(f"{_place(annotation)} {share:.0%} of the mask lies outside the valid region.")
+    return doubts
+
+
+def _rigid_fits(job: Job) -> Iterator[tuple[Annotation, list[str], np.ndarray, np.ndarray]]:
+    """For each organ's clicks in a picture: their names, the posed landmarks in that eye, and how far each is off."""
+    for annotation in job.annotations:
+        for organ in job.anatomy.organs:
+            landmarks, camera = job.marks(organ).landmarks, job.rig[annotation.eye]
+            names = [name for name in annotation.clicks_px if name in landmarks]
+            if len(names) < FEWEST_CLICKS:
+                continue
+            ct_mm, clicks_px = (np.array([by_name[n] for n in names]) for by_name in (landmarks, annotation.clicks_px))
+            for pose in pnp_poses(ct_mm, clicks_px, camera)[:1]:
+                points_mm = transform(pose, ct_mm)
+                misses_mm = np.linalg.norm(camera.rays(clicks_px) * points_mm[:, 2:] - points_mm, axis=1)
+                yield annotation, names, points_mm, misses_mm
+
+
+def _place(annotation: Annotation) -> str:
+    return f"In the {annotation.eye} eye of frame {annotation.frame},"
