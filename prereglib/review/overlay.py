@@ -24,7 +24,7 @@ _ORGAN_COLOURS = ((86, 180, 233), (255, 255, 255), (204, 121, 167))
 _STRUCTURE_COLOURS = ((240, 228, 66), (0, 158, 115), (0, 114, 178), (230, 159, 0), (204, 121, 167))
 _DEEPEST_MM = 40.0
 """The depth at which shading is faintest."""
-_SIGHT_LINES = 32
+_SIGHT_LINES = 20
 """Along the longer side of a structure, for its depth."""
 _TUBES = ("vessel", "vein", "vena", "arter", "aorta", "duct", "ureter", "portal", "cava", "ivc", "collecting", "nerve")
 
@@ -80,6 +80,7 @@ class Overlay:
         self._tissue = {
             name: models[self._organ_of[name]].modes.embed(mesh.vertices_mm) for name, mesh in self._meshes.items()
         }
+        self._corners = {name: np.ascontiguousarray(mesh.faces.T, np.intp) for name, mesh in self._meshes.items()}
         self._colours = structure_colours(self._meshes, models)
         self._views: dict[str, tuple[Camera, np.ndarray]] = {}
 
@@ -168,8 +169,9 @@ class Overlay:
         shape = max(1, round(height / pitch_px)), max(1, round(width / pitch_px))
 
         def range_mm(of: str) -> np.ndarray:
-            cells = (posed[of].pixels - (left - 0.5, top - 0.5)) * (shape[1] / width, shape[0] / height) - 0.5
-            return nearest_range_mm(self._meshes[of].faces, posed[of].vertices_mm, cells, shape)
+            u, v = posed[of].pixels.T
+            cells = np.array([(u - left + 0.5) * (shape[1] / width), (v - top + 0.5) * (shape[0] / height)]) - 0.5
+            return nearest_range_mm(self._corners[of], posed[of].vertices_mm, cells, shape)
 
         own_mm = range_mm(name)
         surface_mm = np.min([own_mm, *(range_mm(other) for other in posed if other == self._organ_of[other])], axis=0)

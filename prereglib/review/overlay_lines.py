@@ -28,17 +28,16 @@ def outlines_px(mask: np.ndarray) -> list[np.ndarray]:
 def stroke(
     picture: np.ndarray, lines_px: list[np.ndarray], colour: Colour, width_px: int, dash_px: tuple[int, int] | None
 ) -> None:
-    """Draw lines, whole or with `dash_px` drawn and skipped in turn, on a dark edge that shows on any tissue."""
-    pieces = []
+    """Draw lines, whole or with `dash_px` drawn and skipped in turn, with a shadow that sets them off on any tissue."""
     for line in lines_px:
         fixed = np.rint(line * 2**_FRACTION_BITS).astype(np.int32)
         if dash_px is None or len(fixed) < sum(dash_px):
-            pieces.append(np.concatenate([fixed[::4], fixed[-1:]]))
+            pieces = np.concatenate([fixed[:: 4 * width_px], fixed[-1:]])[None]
         else:
             starts = np.arange(0, len(fixed) - dash_px[0], sum(dash_px))
-            pieces.extend(fixed[starts[:, None] + np.linspace(0, dash_px[0], 2 + dash_px[0] // 6).astype(int)])
-    cv2.polylines(picture, pieces, False, _SHADOW, width_px + 1, cv2.LINE_AA, _FRACTION_BITS)
-    cv2.polylines(picture, pieces, False, colour, width_px, cv2.LINE_AA, _FRACTION_BITS)
+            pieces = fixed[starts[:, None] + np.array([0, dash_px[0] // 2, dash_px[0]])]
+        for shade, shift in ((_SHADOW, 2**_FRACTION_BITS), (colour, 0)):
+            cv2.polylines(picture, pieces + shift, False, shade, width_px, cv2.LINE_AA, _FRACTION_BITS)
 
 
 def write_caption(picture: np.ndarray, rows: list[tuple[str, Colour]]) -> None:
