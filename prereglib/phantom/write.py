@@ -122,9 +122,10 @@ def _write_truth(phantom: Phantom, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     with (folder / "targets.csv").open("w", newline="", encoding="utf-8") as file:
         rows = csv.writer(file)
-        rows.writerow(["frame", "name", "x", "y", "z"])
+        rows.writerow(["frame", "name", "x", "y", "z", "in_view"])
         for frame in range(phantom.frames):
-            rows.writerows([frame, name, *path_mm[frame].round(4)] for name, path_mm in phantom.targets_mm.items())
+            for name, path_mm in phantom.targets_mm.items():
+                rows.writerow([frame, name, *path_mm[frame].round(4), int(phantom.in_view[frame])])
     for frame in range(0, phantom.frames, 1 if phantom.settings.stills else _MASKS_EVERY):
         for eye in phantom.rig:
             for structure in phantom.meshes:
