@@ -12,8 +12,12 @@ from prereglib.geometry.mesh import Mesh
 FARTHEST_MARK_MM = 15.0
 """How far outside its organ and that organ's structures a landmark, curve or held point may lie."""
 FARTHEST_TARGET_MM = 30.0
+MOST_MARKS = 2000
 OTHER_AXES = np.array([-1.0, -1.0, 1.0])
 """Takes RAS to LPS, and back."""
+
+Points = Mapping[str, np.ndarray]
+Curves = Sequence[tuple[str, np.ndarray]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,19 +47,21 @@ class Anatomy:
 
 def attach_marks(
     organs: dict[str, OrganModel],
-    landmarks: Mapping[str, np.ndarray] | None = None,
-    targets: Mapping[str, np.ndarray] | None = None,
-    curves: Sequence[tuple[str, np.ndarray]] = (),
+    landmarks: Points | None = None,
+    targets: Points | None = None,
+    curves: Curves = (),
     notes: Sequence[str] = (),
     follows: Mapping[str, str] | None = None,
 ) -> Anatomy:
     """Give each point and curve to the organ that holds it or lies nearest, or to the one that `follows` names."""
     landmarks, targets, follows = landmarks or {}, targets or {}, follows or {}
+    meshes = {name: model.meshes for name, model in organs.items()}
     if shared := landmarks.keys() & targets.keys():
         raise InputError(f"'{min(shared)}' is both a landmark and a target. Give each point its own name.")
-    meshes = {name: list(model.meshes.values()) for name, model in organs.items()}
+    if unknown := set(follows).difference(landmarks, targets, dict(curves), *meshes.values()):
+        raise InputError(f"`follows` names '{min(unknown)}', which is no structure, point or curve of this anatomy.")
 
-    def attached(kind: str, points: Mapping[str, np.ndarray], farthest_mm: float) -> dict[str, AnatomyPoint]:
+    def attached(kind: str, points: Points, farthest_mm: float) -> dict[str, AnatomyPoint]:
         owners = find_owners(meshes, kind, [(name, point[None]) for name, point in points.items()], farthest_mm)
         return {
             name: AnatomyPoint(follows.get(name, owner), point)
@@ -75,20 +81,22 @@ def attach_marks(
 
 
 def find_owners(
-    organs: Mapping[str, Sequence[Mesh]],
-    kind: str,
-    marks: Sequence[tuple[str, np.ndarray]],
-    farthest_mm: float = FARTHEST_MARK_MM,
+    organs: Mapping[str, Mapping[str, Mesh]], kind: str, marks: Curves, farthest_mm: float = FARTHEST_MARK_MM
 ) -> list[str]:
     """The organ of each named set of points (N, 3). An organ is its surface, then its structures.
 
     Marks that lie far from every organ are refused.
     """
+    if len(marks) > MOST_MARKS:
+        raise InputError(f"{len(marks)} {kind}s is past the limit of {MOST_MARKS}.")
 
     def gaps_mm(points_mm: np.ndarray) -> list[tuple[float, float, str]]:
         """For each organ: the distance outside any of its meshes, and that outside its surface alone."""
         points_mm = points_mm[:: len(points_mm) // 8 + 1]
-        gaps = {name: np.array([distance_outside_mm(m, points_mm) for m in meshes]) for name, meshes in organs.items()}
+        gaps = {
+            name: np.array([distance_outside_mm(m, points_mm) for m in meshes.values()])
+            for name, meshes in organs.items()
+        }
         return [(float(gap.min(axis=0).mean()), float(gap[0].mean()), name) for name, gap in gaps.items()]
 
     nearest = [min(gaps_mm(points_mm)) for _, points_mm in marks]

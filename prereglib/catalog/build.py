@@ -1,12 +1,14 @@
 """Building organ models from structures in memory. Every interface comes through here."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from prereglib.catalog.cleaning import clean_organs
+from prereglib.catalog.anatomy import find_owners
+from prereglib.catalog.cleaning import CleanOrgan, clean_organs
 from prereglib.catalog.deformation import GridModes
+from prereglib.catalog.imported import Imported, imported_displacements
 from prereglib.catalog.model import Catalog, OrganModel
 from prereglib.catalog.modes import extend_to_grid, principal_modes, unfolding_scales
 from prereglib.catalog.settings import CatalogSettings, Side
@@ -44,37 +46,76 @@ def build_organs(
     landmarks_mm: np.ndarray | None = None,
     held_mm: np.ndarray | None = None,
     follows: Mapping[str, str] | None = None,
+    imported: Mapping[str, Imported] | None = None,
     progress: Progress = silent,
 ) -> tuple[dict[str, OrganModel], list[str]]:
-    """A model of each of the `organs` among the named shapes, and notes on what cleaning them changed.
+    """A model of each of the `organs` among the named shapes, and notes on what had to be changed.
 
     Every other shape follows the nearest organ, or the one that `follows` names. Where an organ's shape has two
     large parts, `side`, the landmarks (N, 3) or else the tumour picks one. An organ is fixed around `held_mm` (N, 3).
+    An organ with an `imported` catalog is not simulated.
     """
     settings = settings or CatalogSettings()
-    if unknown := settings.stiffness_kpa.keys() - shapes.keys():
-        raise InputError(f"A stiffness is given for '{min(unknown)}', but the structures are: {', '.join(shapes)}.")
-    overrides = settings.model_dump(include={"shapes", "tumour_shapes", "modes", "variance"}, exclude_none=True)
-    plan = Preset(**vars(PRESETS[preset]) | overrides)
-    progress("Cleaning the anatomy", 0, 1)
     cleaned, notes = clean_organs(
-        shapes, organs, tumours=settings.tumours, side=side, landmarks_mm=landmarks_mm, follows=follows
+        shapes,
+        organs,
+        tumours=settings.tumours,
+        side=side,
+        landmarks_mm=landmarks_mm,
+        follows=follows,
+        progress=progress,
     )
-    progress("Cleaning the anatomy", 1, 1)
     held_mm = np.zeros((0, 3)) if held_mm is None else held_mm
-    models = {}
-    for organ in cleaned:
+    models, more = model_organs(cleaned, settings, preset, seed, held_mm, imported or {}, progress)
+    return models, notes + more
+
+
+def model_organs(
+    organs: Sequence[CleanOrgan],
+    settings: CatalogSettings,
+    preset: str,
+    seed: int,
+    held_mm: np.ndarray,
+    imported: Mapping[str, Imported],
+    progress: Progress,
+) -> tuple[dict[str, OrganModel], list[str]]:
+    """The second half of `build_organs`, for organs that are already clean."""
+    overrides = settings.model_dump(include={"shapes", "tumour_shapes", "modes", "variance"}, exclude_none=True)
+    plan = replace(PRESETS[preset], **overrides)
+    held = _held_by_organ(organs, settings, held_mm)
+    models, notes = {}, []
+    for organ in organs:
         tissue = lay_out(organ)
-        rng = np.random.default_rng(seed)
-        loads, displacements_mm = simulate(tissue, settings, plan.shapes, plan.tumour_shapes, held_mm, rng, progress)
-        models[organ.name] = _analyse(tissue, loads, displacements_mm, plan)
+        if organ.name in imported:
+            displacements_mm = imported_displacements(imported[organ.name], tissue, settings.rms_mm)
+            loads = np.full(len(displacements_mm), "imported")
+        else:
+            rng = np.random.default_rng(seed)
+            loads, displacements_mm = simulate(
+                tissue, settings, plan.shapes, plan.tumour_shapes, held[organ.name], rng, progress
+            )
+        scales = unfolding_scales(tissue.body, displacements_mm)
+        folded = np.count_nonzero(scales < 1)
+        if folded and (organ.name in imported or settings.rms_mm):
+            notes.append(f"{organ.name}: scaled down {folded} of {len(scales)} shapes, which would have folded.")
+        models[organ.name] = _analyse(tissue, loads, displacements_mm * scales[:, None, None], plan)
     return models, notes
+
+
+def _held_by_organ(
+    organs: Sequence[CleanOrgan], settings: CatalogSettings, held_mm: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The held points (N, 3) of each organ. Refuses those points, and settings, that fit no organ."""
+    meshes = {organ.name: organ.meshes for organ in organs}
+    if unknown := set(settings.stiffness_kpa).difference(*meshes.values()):
+        raise InputError(f"A stiffness is given for '{min(unknown)}', which is not among the structures.")
+    owners = find_owners(meshes, "held point", [(str(n), point[None]) for n, point in enumerate(held_mm, 1)])
+    return {name: held_mm[np.array(owners, str) == name] for name in meshes}
 
 
 def _analyse(tissue: Tissue, loads: np.ndarray, displacements_mm: np.ndarray, plan: Preset) -> OrganModel:
     """The model whose modes are the principal components of these shapes."""
     body, organ = tissue.body, tissue.organ
-    displacements_mm = displacements_mm * unfolding_scales(body, displacements_mm)[:, None, None]
     groups = [loads != "tumour", loads == "tumour"] if plan.as_published else [np.ones(len(loads), bool)]
     mean_mm = np.zeros_like(displacements_mm[0])
     modes, weights, variances, total = [], [], [], 0.0

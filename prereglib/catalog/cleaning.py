@@ -10,16 +10,20 @@ from scipy import ndimage
 from prereglib.catalog.fill import fill, sample, smooth_without_shrinking
 from prereglib.catalog.parts import Part, bodies, choose_body, merge, nearest, split
 from prereglib.catalog.plausible import check_organ_size, check_reach, check_structure_place
-from prereglib.catalog.repair import join
+from prereglib.catalog.repair import join, manifold
 from prereglib.catalog.settings import Side
 from prereglib.catalog.surfaces import contour, distance_from_rim_mm, simplify
 from prereglib.catalog.volume import Shape, Volume, lattice_around
 from prereglib.errors import InputError
 from prereglib.geometry.mesh import Mesh
+from prereglib.progress import Progress, silent
 
 ORGAN_FACES, TUMOUR_FACES, STRUCTURE_FACES = 6000, 1500, 12000
+STEP = "Cleaning the anatomy"
 WORKING_VOXELS = 1.2e6
 ORGAN_BLUR_MM = 1.0
+SEALED_ALONE = 10
+"""So many of the largest parts are each sealed to the organ; the rest, all at once."""
 WIDEST_CHANNEL_MM = 16.0
 """A channel up to this wide that a vessel's own label cuts through its organ is filled."""
 
@@ -35,9 +39,13 @@ class CleanOrgan:
     exposure_mm: dict[str, np.ndarray]
     solid: Volume
     """How full of the organ, with its tumours, each voxel is."""
-    fills: dict[str, np.ndarray]
-    """The same for each structure, on the solid's lattice."""
+    masks: dict[str, np.ndarray]
+    """Each structure's voxels, on the solid's lattice."""
     tumours: tuple[str, ...]
+
+    @property
+    def meshes(self) -> dict[str, Mesh]:
+        return {self.name: self.surface, **self.structures}
 
 
 def clean_organs(
@@ -48,6 +56,7 @@ def clean_organs(
     side: Side | None = None,
     landmarks_mm: np.ndarray | None = None,
     follows: Mapping[str, str] | None = None,
+    progress: Progress = silent,
 ) -> tuple[list[CleanOrgan], list[str]]:
     """Each organ with the structures that follow it, and notes on what the cleaning changed."""
     for name in (*organs, *(tumours or ())):
@@ -55,7 +64,9 @@ def clean_organs(
             raise InputError(f"'{name}' is not among the structures, which are: {', '.join(shapes)}.")
     notes: list[str] = []
     parts: dict[str, list[Part]] = {}
-    for name, shape in shapes.items():
+    steps = len(shapes) + len(organs)
+    for done, (name, shape) in enumerate(shapes.items()):
+        progress(STEP, done, steps)
         check_reach(name, shape, is_organ=name in organs)
         parts[name], changes = split(name, shape)
         notes += [f"{name}: {change}." for change in changes]
@@ -77,6 +88,8 @@ def clean_organs(
             notes.append(f"{name}: of {len(candidates[name])} large parts, took the one that {reason}.")
         chosen[name] = candidates[name][index]
         check_organ_size(name, chosen[name])
+        if _is_cut(chosen[name][0].shape):
+            notes.append(f"{name}: it ends in a flat face, as where a scan stops. The real organ goes on past it.")
         if specks := [part for part in parts[name] if not any(part in body for body in candidates[name])]:
             notes.append(f"{name}: removed {len(specks)} detached speck(s), {_millilitres(specks)} in all.")
 
@@ -90,11 +103,27 @@ def clean_organs(
             owner = (follows or {}).get(name, owners[homes[kept[0]]])
             followers[owner][name] = [parts[name][i] for i in kept]
             check_structure_place(name, followers[owner][name], owner, chosen[owner], name in tumours)
-    return [_clean_organ(name, chosen[name], followers[name], tumours, notes) for name in organs], notes
+    cleaned = []
+    for done, name in enumerate(organs, len(shapes)):
+        progress(STEP, done, steps)
+        cleaned.append(_clean_organ(name, chosen[name], followers[name], tumours, notes))
+    progress(STEP, steps, steps)
+    return cleaned, notes
 
 
 def _millilitres(parts: Sequence[Part]) -> str:
     return f"{sum(part.volume_mm3 for part in parts) / 1000:.2f} mL"
+
+
+def _is_cut(shape: Shape) -> bool:
+    """Whether a mask's first or last slice along some axis is far larger than a rounded end would leave."""
+    if isinstance(shape, Mesh):
+        return False
+    for others in ((1, 2), (0, 2), (0, 1)):
+        areas = shape.values.sum(axis=others)
+        if max(areas[0], areas[-1]) / areas.max() > np.clip(6 / len(areas), 0.25, 0.8):
+            return True
+    return False
 
 
 def _is_tumour(name: str, parts: list[Part]) -> bool:
@@ -123,12 +152,10 @@ def _clean_organ(
     own_tumours = tuple(structure for structure in followers if structure in tumours)
     lumps = [part for tumour in own_tumours for part in followers[tumour] if any(own.meets(part) for own in body)]
     lattice = _lattice(body + lumps, WORKING_VOXELS)
-    fills = {structure: _fill_parts(parts, lattice) for structure, parts in followers.items()}
-    segmented = _fill_parts(body + lumps, lattice, ORGAN_BLUR_MM)
+    masks = {structure: _fill_parts(parts, lattice) > 0.5 for structure, parts in followers.items()}
     from_masks = all(isinstance(part.shape, Volume) for part in body + lumps)
-    if len(body + lumps) > 1 and not from_masks:
-        segmented = _seal_seams(body + lumps, lattice)
-    vessels = [fills[structure] for structure in followers if structure not in tumours]
+    segmented = _fill_parts(body + lumps, lattice, ORGAN_BLUR_MM) if from_masks else _seal_seams(body + lumps, lattice)
+    vessels = [masks[structure] for structure in followers if structure not in tumours]
     solid = lattice.holding(_one_solid(_fill_channels(segmented, vessels, lattice.spacing_mm[0])))
     if solid.values.max() <= 0.5:
         raise InputError(f"'{name}' is too thin to be a solid organ.")
@@ -141,25 +168,24 @@ def _clean_organ(
     # A sound surface that needed nothing added is more exact as it came than through any lattice.
     if not (isinstance(surface, Mesh) and _bounds_solid(surface, solid)):
         surface = contour(solid if from_masks else solid.holding(smooth_without_shrinking(solid.values, 0.7)))
-        surface = max(split(name, surface)[0], key=lambda part: part.volume_mm3).shape
-    assert isinstance(surface, Mesh)
-    surface = simplify(surface, ORGAN_FACES)
+    surface = manifold(simplify(surface, ORGAN_FACES))
     structures = {
         structure: _structure_surface(structure, parts, structure in tumours) for structure, parts in followers.items()
     }
     exposure_mm = {}
     for tumour in own_tumours:
-        share = _surface_share(fills[tumour], solid, surface)
+        share = _surface_share(_fill_parts(followers[tumour], lattice), solid, surface)
         if share.max() > 0.5:
             exposure_mm[tumour] = distance_from_rim_mm(surface, share - 0.5)
-    return CleanOrgan(name, surface, structures, exposure_mm, solid, fills, own_tumours)
+    return CleanOrgan(name, surface, structures, exposure_mm, solid, masks, own_tumours)
 
 
 def _seal_seams(parts: list[Part], lattice: Volume) -> np.ndarray:
     """The union of parts whose surfaces were made one by one, and so leave cracks where they should meet."""
-    union = _fill_parts(parts[:1], lattice)
-    for part in parts[1:]:
-        added = _fill_parts([part], lattice)
+    union = _fill_parts(parts[:1], lattice, ORGAN_BLUR_MM)
+    rest = sorted(parts[1:], key=lambda part: -part.volume_mm3)
+    for group in filter(None, [*([part] for part in rest[:SEALED_ALONE]), rest[SEALED_ALONE:]]):
+        added = _fill_parts(group, lattice, ORGAN_BLUR_MM)
         if (added <= union).all():
             continue
         seam = ndimage.maximum_filter(union > 0.5, 5) & ndimage.maximum_filter(added > 0.5, 5)
@@ -175,7 +201,7 @@ def _fill_channels(organ: np.ndarray, vessels: list[np.ndarray], spacing_mm: flo
     width = 2 * round(WIDEST_CHANNEL_MM / spacing_mm / 2) + 1
     # In a channel, most of the neighbourhood is organ; beside the organ, less than half is.
     enclosed = ndimage.uniform_filter(organ, 2 * width - 1, mode="constant") > 0.55
-    channels = ndimage.maximum_filter((np.max(vessels, axis=0) > 0.5) & (organ < 0.5) & enclosed, 3) & enclosed
+    channels = ndimage.maximum_filter(np.any(vessels, axis=0) & (organ < 0.5) & enclosed, 3) & enclosed
     return np.where(channels, np.float32(1), organ)
 
 
@@ -193,10 +219,9 @@ def _one_solid(filled: np.ndarray) -> np.ndarray:
 
 
 def _bounds_solid(mesh: Mesh, solid: Volume) -> bool:
-    """Whether the mesh is a manifold with none of the solid outside it."""
-    if (mesh.neighbours < 0).any():
-        return False
-    return not ((solid.values > 0.9) & (fill(mesh, solid) < 0.1)).any()
+    """Whether the mesh is the solid's boundary: nothing was added outside it, and no wall or fold lies within."""
+    volume_mm3 = solid.values.sum(dtype=float) * solid.voxel_mm3
+    return abs(manifold(mesh).volume_mm3 / volume_mm3 - 1) < 0.005 and (solid.values - fill(mesh, solid)).max() < 0.6
 
 
 def _structure_surface(name: str, parts: list[Part], is_tumour: bool) -> Mesh:

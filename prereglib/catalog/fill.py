@@ -65,6 +65,14 @@ def sample(volume: Volume, points_mm: np.ndarray) -> np.ndarray:
     return ndimage.map_coordinates(volume.values, volume.indices(points_mm).T, order=1, output=float)
 
 
+def sample_vectors(field: Volume, points_mm: np.ndarray) -> np.ndarray:
+    """The vectors (N, 3) of a field (X, Y, Z, 3) at CT points. Outside the field, its edge's values continue."""
+    index = field.indices(points_mm).T
+    return np.column_stack(
+        [ndimage.map_coordinates(field.values[..., axis], index, float, order=1, mode="nearest") for axis in range(3)]
+    )
+
+
 def _fill_along(axis: int, corners: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Winding numbers along the lattice's rows, shared out exactly between the voxels either side of a crossing."""
     turn = [(axis + 1) % 3, (axis + 2) % 3, axis]

@@ -6,6 +6,8 @@ from prereglib.catalog.settings import CatalogSettings
 from prereglib.catalog.tissue import Tissue
 
 POSTERIOR, SUPERIOR = np.array([0.0, 1, 0]), np.array([0.0, 0, 1])
+SHIFT_WIDTHS = (0.22, 0.65)
+"""How broad a shift of the surroundings is, as a multiple of the organ's size."""
 
 
 class Loads:
@@ -60,7 +62,7 @@ class Loads:
 
     def neighbours(self) -> np.ndarray:
         """The fat and the organs around it shift over a broad region, and carry it along."""
-        width_mm = self.tissue.size_mm * self.rng.uniform(0.35, 0.9)
+        width_mm = self.tissue.size_mm * self.rng.uniform(*SHIFT_WIDTHS)
         shift = _bell(self.tissue.body.nodes_mm, self.faces_mm[self._draw(self.areas_mm2)], width_mm)
         return np.outer(self.bed * shift, self.rng.normal(size=3))
 

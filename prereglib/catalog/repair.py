@@ -1,5 +1,8 @@
 """Turning a surface as it was exported into closed shells that face outwards."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
@@ -7,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from prereglib.geometry.mesh import Mesh
 
 WELD_MM = 1e-3
+PATCHING_ROUNDS = 3
 
 
 def repair(mesh: Mesh) -> tuple[list[Mesh], list[str]]:
@@ -32,12 +36,28 @@ def repair(mesh: Mesh) -> tuple[list[Mesh], list[str]]:
     return shells, changes
 
 
+def manifold(mesh: Mesh) -> Mesh:
+    """The largest shell, with every place where more than two faces meet at an edge cut out and patched."""
+    for _ in range(PATCHING_ROUNDS):
+        whole = max(repair(mesh)[0], key=lambda shell: shell.volume_mm3)
+        _, edge_of, uses = np.unique(_edge_keys(whole), return_inverse=True, return_counts=True)
+        if uses.max() == 2:
+            break
+        mesh = Mesh(whole.vertices_mm, whole.faces[(uses[edge_of] == 2).reshape(-1, 3).all(axis=1)])
+    return whole
+
+
 def weld(mesh: Mesh) -> Mesh:
-    """Merge coincident vertices, and drop the triangles that are then flat or repeated."""
+    """Merge coincident vertices, and drop the triangles that are then flat, repeated or back to back."""
     first, merged = _unique_rows(np.round(mesh.vertices_mm / WELD_MM).astype(np.int64))
     faces = merged[mesh.faces]
     faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
-    return compact(mesh.vertices_mm[first], faces[np.sort(_unique_rows(np.sort(faces, axis=1))[0])])
+    kept, copy_of = _unique_rows(np.sort(faces, axis=1))
+    # Two triangles back to back are a fin that encloses nothing, unless the whole surface was saved double-sided.
+    winding = np.bincount(copy_of, np.sign(faces - np.roll(faces, 1, axis=1)).sum(axis=1))
+    if np.count_nonzero(winding) > len(kept) / 2:
+        kept = kept[winding != 0]
+    return compact(mesh.vertices_mm[first], faces[np.sort(kept)])
 
 
 def compact(vertices_mm: np.ndarray, faces: np.ndarray) -> Mesh:
@@ -55,6 +75,12 @@ def join(meshes: list[Mesh]) -> Mesh:
 def edges_of(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
     """The vertices (3F,) at which the faces' edges start, and those at which they end."""
     return mesh.faces.ravel().astype(np.int64), np.roll(mesh.faces, -1, axis=1).ravel().astype(np.int64)
+
+
+def _edge_keys(mesh: Mesh) -> np.ndarray:
+    """A number (3F,) for each face's edges, which is the same whichever way an edge is run."""
+    starts, ends = edges_of(mesh)
+    return np.minimum(starts, ends) * len(mesh.vertices_mm) + np.maximum(starts, ends)
 
 
 def _unique_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -76,8 +102,7 @@ def _groups(these: np.ndarray, those: np.ndarray, count: int) -> np.ndarray:
 def _orient(mesh: Mesh) -> tuple[Mesh, np.ndarray]:
     """Wind each face as most of its sheet is wound. Also says which faces (F,) were turned."""
     count = len(mesh.faces)
-    starts, ends = edges_of(mesh)
-    keys = np.minimum(starts, ends) * len(mesh.vertices_mm) + np.maximum(starts, ends)
+    starts, keys = mesh.faces.ravel(), _edge_keys(mesh)
     order = np.argsort(keys, kind="stable")
     _, first, uses = np.unique(keys[order], return_index=True, return_counts=True)
     one, other = order[first[uses == 2]], order[first[uses == 2] + 1]
@@ -99,10 +124,26 @@ def _cap_holes(mesh: Mesh) -> tuple[Mesh, int]:
     runs = csr_array((np.ones(mesh.faces.size, np.int32), edges_of(mesh)), shape=(count, count))
     excess = (runs - runs.T).tocoo()
     starts, ends = (np.repeat(index, np.maximum(excess.data, 0)) for index in excess.coords)
-    if not len(starts):
-        return mesh, 0
-    rims, rim_of = np.unique(_groups(starts, ends, count)[starts], return_inverse=True)
-    centres_mm = np.zeros((len(rims), 3))
-    np.add.at(centres_mm, rim_of, mesh.vertices_mm[starts] / np.bincount(rim_of)[rim_of, None])
-    fans = np.column_stack([ends, starts, count + rim_of])
-    return Mesh(np.vstack([mesh.vertices_mm, centres_mm]), np.vstack([mesh.faces, fans]).astype(np.int32)), len(rims)
+    vertices_mm, faces = [mesh.vertices_mm], [mesh.faces]
+    for number, rim in enumerate(_loops(starts.tolist(), ends.tolist())):
+        vertices_mm.append(mesh.vertices_mm[rim].mean(axis=0))
+        faces.append(np.column_stack([rim[1:] + rim[:1], rim, [count + number] * len(rim)]))
+    return Mesh(np.vstack(vertices_mm), np.vstack(faces).astype(np.int32)), len(faces) - 1
+
+
+def _loops(starts: list[int], ends: list[int]) -> Iterator[list[int]]:
+    """Split directed edges, as many of which enter each vertex as leave it, into loops that repeat no vertex."""
+    onward = defaultdict(list)
+    for start, end in zip(starts, ends, strict=True):
+        onward[start].append(end)
+    for start in starts:
+        path, place = [start], {start: 0}
+        while onward[path[-1]]:
+            vertex = onward[path[-1]].pop()
+            if vertex in place:
+                yield path[place[vertex] :]
+                while path[-1] != vertex:
+                    del place[path.pop()]
+            else:
+                place[vertex] = len(path)
+                path.append(vertex)

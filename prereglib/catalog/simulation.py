@@ -30,11 +30,13 @@ RECIPES = {
     "gravity": Recipe(0.05, 0.07, bedded=False),
     "breathing": Recipe(0.04, 0.07, bedded=False),
     "lift": Recipe(0.09, 0.14, bedded=False),
-    "neighbours": Recipe(0.48, 0.55, bedded=True),
-    "tool": Recipe(0.30, 0.09, bedded=True),
+    "neighbours": Recipe(0.48, 0.52, bedded=True),
+    "tool": Recipe(0.30, 0.12, bedded=True),
     "tumour": Recipe(0.0, 0.01, bedded=True),
 }
-FREE_REACH, BEDDED_REACH = 1.5, 0.2
+DEEPEST = 4.0
+"""About the most that any point of a shape moves, as a multiple of the catalog's root mean square."""
+FREE_REACH, BEDDED_REACH = 1.5, 0.12
 """How far a load is felt through the tissue, as a multiple of the organ's size. This sets the springs' stiffness."""
 
 
@@ -66,6 +68,8 @@ def simulate(
     if len(held_mm):
         reach_mm = max(settings.held_radius_mm, body.spacing_mm)
         held[KDTree(held_mm).query(body.nodes_mm)[0] <= reach_mm] = 1e3 * stiffness.diagonal().max()
+        if tissue.volumes_mm3[held > 0].sum() > 0.9 * tissue.volumes_mm3.sum():
+            raise InputError(f"The held points fix nearly all of '{organ.name}'. Hold fewer, or lower held_radius_mm.")
     springs = body.lumped_mm3(body.fill) / tissue.size_mm**2
     loads = Loads(tissue, settings, springs, rng)
     forces = np.array([getattr(loads, name)() for name in names])
@@ -80,10 +84,17 @@ def simulate(
     # Where the user holds the organ, its shapes stay put there too, instead of staying put on average.
     if not held.any():
         displacements = without_rigid_motion(displacements, body.nodes_mm, tissue.volumes_mm3)
-    squares_mm2 = np.square(displacements).sum(axis=2) @ tissue.volumes_mm3 / tissue.volumes_mm3.sum()
-    wanted = np.array([RECIPES[name].variance / np.count_nonzero(names == name) for name in names])
-    wanted_mm2 = wanted / wanted.mean() * (settings.rms_mm or usual_rms_mm(tissue.size_mm)) ** 2
-    return names, displacements * np.sqrt(wanted_mm2 / squares_mm2)[:, None, None]
+    return names, _sized(displacements, names, tissue, settings.rms_mm or usual_rms_mm(tissue.size_mm))
+
+
+def _sized(displacements: np.ndarray, names: np.ndarray, tissue: Tissue, rms_mm: float) -> np.ndarray:
+    """Scale each shape (S, N, 3) so that the catalog as a whole moves the tissue by `rms_mm`."""
+    squares = np.square(displacements).sum(axis=2)
+    mean_squares = squares @ tissue.importance
+    shares = np.array([RECIPES[name].variance / np.count_nonzero(names == name) for name in names])
+    # A local load would have to dig very deep to move the whole organ by its share.
+    gains = np.minimum(shares / shares.mean() / mean_squares, DEEPEST**2 / squares.max(axis=1))
+    return displacements * (rms_mm * np.sqrt(gains / np.mean(gains * mean_squares)))[:, None, None]
 
 
 def _draw_up(settings: CatalogSettings, shapes: int, tumour_shapes: int) -> np.ndarray:

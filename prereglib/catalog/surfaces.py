@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 from vtkmodules.util.numpy_support import numpy_to_vtk
 from vtkmodules.vtkCommonDataModel import vtkImageData
-from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkQuadricDecimation
+from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkImplicitPolyDataDistance, vtkQuadricDecimation
 
 from prereglib.catalog.polydata import from_polydata, to_polydata
 from prereglib.catalog.repair import compact, edges_of
@@ -46,6 +46,21 @@ def simplify(mesh: Mesh, faces: int) -> Mesh:
     decimation.Update()
     simple = from_polydata(decimation.GetOutput())
     return compact(simple.vertices_mm * edge_mm + centre_mm, simple.faces)
+
+
+def signed_distances_mm(mesh: Mesh, points_mm: np.ndarray) -> np.ndarray:
+    """The distance (N,) from the mesh's triangles to each point, positive outside."""
+    distance = vtkImplicitPolyDataDistance()
+    distance.SetInput(to_polydata(mesh))
+    return np.array([distance.EvaluateFunction(point_mm) for point_mm in points_mm])
+
+
+def surface_gap_mm(one: Mesh, other: Mesh) -> float:
+    """The distance within which 95% of each surface lies from the other."""
+    gaps_mm = [
+        signed_distances_mm(a, b.vertices_mm[:: len(b.vertices_mm) // 500 + 1]) for a, b in ((one, other), (other, one))
+    ]
+    return max(float(np.quantile(np.abs(gap_mm), 0.95)) for gap_mm in gaps_mm)
 
 
 def distance_from_rim_mm(surface: Mesh, side: np.ndarray) -> np.ndarray:

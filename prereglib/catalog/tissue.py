@@ -77,7 +77,7 @@ def lay_out(organ: CleanOrgan) -> Tissue:
 
     tumours = []
     for name in organ.tumours:
-        lumps, count = ndimage.label((organ.fills[name] > 0.5) & inside)
+        lumps, count = ndimage.label(organ.masks[name] & inside)
         indices = np.argwhere(lumps)
         lump_of = lumps[lumps > 0]
         for lump in range(1, count + 1):
@@ -88,7 +88,7 @@ def lay_out(organ: CleanOrgan) -> Tissue:
     return Tissue(
         organ,
         body,
-        {name: share_of(filled) for name, filled in organ.fills.items()},
+        {name: share_of(filled) for name, filled in organ.masks.items()},
         body.lumped_mm3(fill),
         body.interpolation(centres_mm).T @ np.linalg.norm(surface.face_areas_mm2, axis=1),
         sorted(tumours, key=lambda tumour: -tumour[1])[:MOST_TUMOURS],

@@ -13,6 +13,7 @@ from prereglib.errors import InputError
 COMMANDS = {
     "demo": ("demo:demo", "Make a phantom with known truth, and run the whole job on it."),
     "run": ("run:run", "Build the organ model, register it and track it through a case."),
+    "model": ("model:model", "Build a case's organ model before surgery, with pictures of it."),
     "batch": ("batch:batch", "Run many cases, on this machine's cores or on a cluster."),
     "export": ("export:export", "Write a result's poses, meshes, transforms, masks, overlay or scene."),
     "check": ("check:check", "List every problem with a case, without running it."),

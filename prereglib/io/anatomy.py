@@ -1,8 +1,18 @@
-"""Reading the structures that a case's `[anatomy]` lists."""
+"""Reading the structures and marks that a case's `[anatomy]` lists."""
 
+import re
+from pathlib import Path
+
+import numpy as np
+
+from prereglib.catalog.anatomy import Curves, Points
 from prereglib.catalog.volume import Shape
 from prereglib.errors import InputError
 from prereglib.io.case_anatomy import AnatomySection
+from prereglib.io.markups import TO_LPS, read_curves, read_points
+from prereglib.io.p2ilf import read_contours_3d
+
+DETACHED_HEADERS = (".mhd", ".nhdr")
 
 
 def read_shapes(section: AnatomySection) -> dict[str, Shape]:
@@ -22,3 +32,46 @@ def read_shapes(section: AnatomySection) -> dict[str, Shape]:
 
         shapes |= {name: read_mesh(path, section.coordinates) for name, path in section.meshes.items()}
     return shapes
+
+
+def read_marks(section: AnatomySection) -> tuple[Points, Points, Curves]:
+    """The landmarks, the targets and the curves."""
+    landmarks, targets = (
+        read_points(path, section.coordinates) if path else {} for path in (section.landmarks, section.targets)
+    )
+    curves = [
+        (label, curve)
+        for label, paths in section.curves.items()
+        for path in paths
+        for curve in read_curves(path, section.coordinates)
+    ]
+    if section.contours:
+        path = section.meshes[section.organs[0]]
+        to_lps = TO_LPS[named_coordinates(path) or section.coordinates]
+        curves += [(label, curve * to_lps) for label, curve in read_contours_3d(section.contours, path)]
+    return landmarks, targets, curves
+
+
+def named_coordinates(path: Path) -> str | None:
+    """The axes that a mesh file's header names, in the way that Slicer writes them."""
+    with path.open("rb") as file:
+        named = re.search(rb"SPACE=(LPS|RAS)", file.read(2000))
+    return named[1].decode() if named else None
+
+
+def read_positions_mm(path: Path | None, coordinates: str) -> np.ndarray:
+    """The points (N, 3) of a markups file, or none."""
+    return np.reshape(list(read_points(path, coordinates).values()) if path else [], (-1, 3))
+
+
+def content_of(inputs: object) -> object:
+    """Inputs as a cache key should see them: a header whose voxels are in other files stands for those too."""
+    if isinstance(inputs, dict):
+        return {key: content_of(value) for key, value in inputs.items()}
+    if isinstance(inputs, list):
+        return list(map(content_of, inputs))
+    if isinstance(inputs, Path) and inputs.suffix.lower() in DETACHED_HEADERS:
+        from prereglib.io.anatomy_volumes import voxel_digest
+
+        return [inputs, voxel_digest(inputs)]
+    return inputs

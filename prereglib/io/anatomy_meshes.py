@@ -1,6 +1,5 @@
 """Surface files: STL, OBJ, PLY, VTK and VTP. Results are LPS, in millimetres."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +16,7 @@ from vtkmodules.vtkIOXML import vtkXMLPolyDataReader, vtkXMLPolyDataWriter, vtkX
 from prereglib.catalog.polydata import from_polydata, to_polydata
 from prereglib.errors import InputError
 from prereglib.geometry.mesh import Mesh
+from prereglib.io.anatomy import named_coordinates
 from prereglib.io.atomic import atomic_path, write_text
 from prereglib.io.markups import TO_LPS
 
@@ -91,8 +91,6 @@ def _read(path: Path, coordinates: str) -> tuple[vtkDataSet, np.ndarray]:
         raise InputError(f"{path}: a mesh is one of {', '.join(READERS)}. A label map goes under segmentation or masks")
     if not path.is_file() or not 0 < path.stat().st_size <= MESH_BYTES:
         raise InputError(f"{path}: a mesh must be a file that is neither empty nor over {MESH_BYTES // 2**20} MB")
-    with path.open("rb") as file:
-        header = file.read(2000)
     reader, faults = READERS[suffix](), []
     for source in (reader, reader.GetExecutive()):
         for event in ("ErrorEvent", "WarningEvent"):
@@ -102,7 +100,6 @@ def _read(path: Path, coordinates: str) -> tuple[vtkDataSet, np.ndarray]:
     data = reader.GetOutput()
     if "ErrorEvent" in faults or data is None or not data.IsA("vtkPointSet") or not data.GetNumberOfPoints():
         raise InputError(f"{path}: this is damaged, or is no {suffix[1:].upper()} mesh. Export it again")
-    if stored := data.GetFieldData().GetAbstractArray("SPACE"):
-        header = f"SPACE={stored.GetVariantValue(0).ToString()}".encode()
-    named = re.search(rb"SPACE=(LPS|RAS)", header)
-    return data, TO_LPS[named[1].decode() if named else coordinates]
+    stored = data.GetFieldData().GetAbstractArray("SPACE")
+    named = stored.GetVariantValue(0).ToString() if stored and stored.GetNumberOfValues() else named_coordinates(path)
+    return data, TO_LPS[named if named in TO_LPS else coordinates]

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
+from prereglib.catalog.images import from_image, placement, to_image
 from prereglib.catalog.volume import Volume
 from prereglib.errors import InputError
 from prereglib.io.atomic import atomic_path
@@ -16,6 +17,7 @@ MOST_VALUES = 2**30
 """Voxels times layers: 512 × 512 × 4096."""
 SLAB_VOXELS = 2**25
 UNEVEN_SLICES_MM = 0.25
+SLICE_POSITION = "0020|0032"
 
 
 def volume_suffix(path: Path) -> str | None:
@@ -26,20 +28,25 @@ def read_volume(path: str | Path) -> Volume:
     """A CT from a file, or from a folder that holds one DICOM series."""
     path = Path(path)
     with _reading(path):
-        image = _read_series(path) if path.is_dir() else open_volume(path).Execute()
-    if image.GetNumberOfComponentsPerPixel() != 1:
+        volume = _read_series(path) if path.is_dir() else from_image(open_volume(path).Execute())
+    if volume.values.ndim != 3:
         raise InputError(f"{path}: a CT has one value in each voxel, and this has several")
-    return Volume(sitk.GetArrayFromImage(image).T, index_to_ct(image))
+    return volume
 
 
 def read_field(path: str | Path) -> Volume:
     """A displacement field (X, Y, Z, 3) in LPS millimetres."""
     path = Path(path)
     with _reading(path):
-        image = open_volume(path).Execute()
-    if image.GetNumberOfComponentsPerPixel() != 3:
+        field = from_image(open_volume(path).Execute())
+    if field.values.shape[3:] != (3,):
         raise InputError(f"{path}: a displacement field has three values in each voxel")
-    return Volume(sitk.GetArrayFromImage(image).transpose(2, 1, 0, 3), index_to_ct(image))
+    return field
+
+
+def voxel_digest(path: Path) -> str:
+    with _reading(path):
+        return sitk.Hash(open_volume(path).Execute())
 
 
 def read_labels(path: Path) -> list[Volume]:
@@ -56,25 +63,20 @@ def read_labels(path: Path) -> list[Volume]:
         with _reading(path):
             image = reader.Execute()
         if not start:
-            placement = index_to_ct(image)
+            index_to_ct = placement(image)
         slabs.append(_whole_numbers(sitk.GetArrayViewFromImage(image), path))
         del image
     labels = (slabs[0] if len(slabs) == 1 else np.concatenate(slabs)).reshape(*size[::-1], -1)
-    return [Volume(layer, placement) for layer in labels.T]
+    return [Volume(layer, index_to_ct) for layer in labels.T]
 
 
 def write_volume(path: str | Path, volume: Volume) -> None:
     """Write values (X, Y, Z), or vectors (X, Y, Z, 3), as .nii.gz, .nii, .nrrd or .mha. No tags are written."""
     if volume_suffix(Path(path)) in (None, ".nhdr", ".mhd"):
         raise InputError(f"{path}: a volume is written as .nii.gz, .nii, .nrrd or .mha")
-    values = volume.values.astype(np.uint8) if volume.values.dtype == bool else volume.values
-    image = sitk.GetImageFromArray(values.swapaxes(0, 2), isVector=values.ndim == 4)
-    image.SetOrigin(volume.index_to_ct[:3, 3].tolist())
-    image.SetSpacing(volume.spacing_mm.tolist())
-    image.SetDirection((volume.index_to_ct[:3, :3] / volume.spacing_mm).ravel().tolist())
     with atomic_path(path) as temporary:
         try:
-            sitk.WriteImage(image, str(temporary), useCompression=True)
+            sitk.WriteImage(to_image(volume), str(temporary), useCompression=True)
         except RuntimeError as error:
             raise OSError(f"{path} could not be written") from error
 
@@ -95,20 +97,18 @@ def open_volume(path: Path) -> sitk.ImageFileReader:
     return reader
 
 
-def index_to_ct(image: sitk.Image) -> np.ndarray:
-    matrix = np.eye(4)
-    matrix[:3, :3] = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
-    matrix[:3, 3] = image.GetOrigin()
-    return matrix
-
-
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
+    """Turn ITK's failures into one message, and keep its warnings off the terminal."""
+    shown = sitk.ProcessObject.GetGlobalWarningDisplay()
+    sitk.ProcessObject.SetGlobalWarningDisplay(False)
     try:
         yield
     except RuntimeError as error:
         cause = str(error).strip().splitlines()[-1].rpartition("): ")[2].removeprefix("sitk::ERROR: ")
         raise InputError(f"{path}: this is damaged, or is not the volume that its name says ({cause[:200]})") from None
+    finally:
+        sitk.ProcessObject.SetGlobalWarningDisplay(shown)
 
 
 def _whole_numbers(values: np.ndarray, path: Path) -> np.ndarray:
@@ -122,12 +122,27 @@ def _whole_numbers(values: np.ndarray, path: Path) -> np.ndarray:
     return labels
 
 
-def _read_series(folder: Path) -> sitk.Image:
+def _read_series(folder: Path) -> Volume:
     """The one series in a folder, leaving aside scouts and reports of a few pictures."""
     reader = sitk.ImageSeriesReader()
     series = [reader.GetGDCMSeriesFileNames(str(folder), uid) for uid in reader.GetGDCMSeriesIDs(str(folder))]
     series = [files for files in series if len(files) > 3]
     if len(series) != 1:
         raise InputError(f"{folder}: a CT's folder holds exactly one DICOM series, and this holds {len(series)}")
+    first = sitk.ReadImage(series[0][0])
+    if first.GetNumberOfPixels() * len(series[0]) > MOST_VALUES:
+        raise InputError(f"{folder}: the series is past the limit of {MOST_VALUES:,} voxels")
     reader.SetFileNames(series[0])
-    return reader.Execute()
+    reader.MetaDataDictionaryArrayUpdateOn()
+    volume = from_image(reader.Execute())
+    if not all(reader.HasMetaDataKey(index, SLICE_POSITION) for index in range(len(series[0]))):
+        raise InputError(f"{folder}: its pictures do not say where they lie, so they are no CT")
+    # ITK stacks the slices evenly and squarely, whatever their positions say. A tilted gantry shears the stack.
+    slices_mm = np.array(
+        [reader.GetMetaData(index, SLICE_POSITION).split("\\") for index in range(len(series[0]))], float
+    )
+    even_mm = np.linspace(slices_mm[0], slices_mm[-1], len(slices_mm))
+    if (off_mm := np.linalg.norm(slices_mm - even_mm, axis=1).max()) > UNEVEN_SLICES_MM:
+        raise InputError(f"{folder}: slices are missing or unevenly spaced (by {off_mm:.1f} mm). Give the whole series")
+    volume.index_to_ct[:3, 2], volume.index_to_ct[:3, 3] = even_mm[1] - even_mm[0], even_mm[0]
+    return volume

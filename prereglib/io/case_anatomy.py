@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, StrictInt, model_validator
 from prereglib.catalog.settings import CatalogSettings, Side
 from prereglib.io.schema import InputFile, InputPath, Name, Section
 
-MOST_ORGANS, MOST_STRUCTURES = 8, 200
+MOST_ORGANS, MOST_STRUCTURES = 8, 100
 
 
 def _listed(value: object) -> object:
@@ -43,6 +43,8 @@ class AnatomySection(Section):
     landmarks: InputFile | None = None
     targets: InputFile | None = None
     curves: dict[Name, Annotated[list[InputFile], BeforeValidator(_listed)]] = Field({})
+    contours: InputFile | None = None
+    """The P2ILF challenge's curves, as numbers of the vertices of the organ's OBJ file."""
     held: InputFile | None = None
     ct: InputPath | None = None
     model: InputFile | None = None
@@ -81,6 +83,8 @@ class AnatomySection(Section):
                 raise ValueError(f"'{twice[0]}' is given twice; give each structure its own name")
         if self.has_shapes and (missing := [name for name in self.organs if name not in sources]):
             raise ValueError(f"the organ '{missing[0]}' is not among the structures, which are: {', '.join(sources)}")
+        if self.contours and self.organs[0] not in self.meshes:
+            raise ValueError(f"contours number the vertices of a mesh, so give '{self.organs[0]}' under meshes")
         if strangers := [name for name in (*self.follows.values(), *self.imported) if name not in self.organs]:
             raise ValueError(f"'{strangers[0]}' is not one of the organs, which are: {', '.join(self.organs)}")
         return self

@@ -1,0 +1,53 @@
+"""Deforming the CT with its organ."""
+
+import numpy as np
+import SimpleITK as sitk
+
+from prereglib.catalog.fill import sample_vectors
+from prereglib.catalog.images import from_image, to_image
+from prereglib.catalog.model import OrganModel
+from prereglib.catalog.volume import Volume, lattice_around
+from prereglib.errors import InputError
+
+MARGIN_MM = 20
+INVERSION_STEPS = 40
+
+
+def displacement_field(model: OrganModel, weights: np.ndarray) -> Volume:
+    """How far each CT point moves (X, Y, Z, 3), on the modes' own grid."""
+    modes = model.modes
+    index_to_ct = np.diag([*[modes.spacing_mm] * 3, 1.0])
+    index_to_ct[:3, 3] = modes.origin_mm
+    return Volume(modes.mean_mm + modes.modes_mm @ np.asarray(weights, np.float32), index_to_ct)
+
+
+def warp_volume(ct: Volume, model: OrganModel, weights: np.ndarray) -> Volume:
+    """The part of the CT around the organ, deformed by the weights. It keeps the CT's frame, voxels and type."""
+    check_ct_holds(ct, model)
+    forward = displacement_field(model, weights)
+    moved_mm = model.modes.embed(model.surface.vertices_mm).at(np.asarray(weights))
+    reach, margin = ct.indices(moved_mm), MARGIN_MM / ct.spacing_mm
+    low, high = np.floor(reach.min(axis=0) - margin).astype(int), np.ceil(reach.max(axis=0) + margin).astype(int)
+    window = ct.holding(np.zeros(high - low + 1, np.uint8), low)
+
+    # Resampling asks where each point came from. Half steps find that even where tissue was much compressed.
+    lattice = lattice_around(window.corners_mm, model.modes.spacing_mm / 2, 1)
+    points_mm = lattice.positions_mm(np.argwhere(lattice.values == 0))
+    back_mm = np.zeros_like(points_mm)
+    for _ in range(INVERSION_STEPS):
+        miss_mm = back_mm + sample_vectors(forward, points_mm + back_mm)
+        if np.abs(miss_mm).max() < 0.01:
+            break
+        back_mm -= miss_mm / 2
+    transform = sitk.DisplacementFieldTransform(to_image(lattice.holding(back_mm.reshape(*lattice.values.shape, 3))))
+    return from_image(sitk.Resample(to_image(ct), to_image(window), transform, sitk.sitkLinear, float(ct.values.min())))
+
+
+def check_ct_holds(ct: Volume, model: OrganModel) -> None:
+    index = ct.indices(model.surface.vertices_mm)
+    inside = ((index >= -1) & (index <= ct.values.shape)).all(axis=1).mean()
+    if inside < 0.5:
+        raise InputError(
+            f"Only {inside:.0%} of '{model.name}' lies within the CT. Check that it was segmented on this scan, and that "
+            "a mesh is not in RAS while it is read as LPS."
+        )
