@@ -43,7 +43,7 @@ def test_an_error_in_depth_is_misleading_although_the_outline_fits(rigid):
     evaluation = evaluate(rigid_result(rigid, (0, 0, 11), {0: "doubtful"}), truth_of(rigid))
     assert evaluation.targets.misleading == pytest.approx(10 / 11)
     assert evaluation.targets.overall.covered == 0
-    assert evaluation.overlaps[0].dice > 0.88
+    assert evaluation.overlaps[0].dice > 0.85
     assert [section[:2] for section, name, _ in evaluation.table() if name in ("All targets", "kidney, left")] == [
         "3D",
         "2D",

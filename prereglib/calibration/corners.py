@@ -115,7 +115,7 @@ def _find_grid(grey: np.ndarray, at_least: tuple[int, int]) -> np.ndarray | None
 
 
 def _trimmed(grey: np.ndarray, grid_px: np.ndarray) -> np.ndarray:
-    """A grid without the outer lines that the detector sometimes adds along the board's edge, where no squares cross."""
+    """A grid without the outer lines that the detector may add along the board's edge, where no squares cross."""
     down, across = np.gradient(grid_px, axis=(0, 1))
     a, b, c, d = (
         cv2.remap(grey, grid_px + 0.3 * diagonal, None, cv2.INTER_LINEAR).astype(float)  # type: ignore[call-overload]

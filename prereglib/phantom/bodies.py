@@ -77,6 +77,8 @@ def cavity(organs: Sequence[Body], depth_mm: float, wide: bool, soiled: bool, rn
     on_wall = np.clip(0.5 + wall / 2, 0, 1)
     reach = 1.04 + 0.42 * np.minimum(across**2 + down**2, 0.5) - 0.3 * np.tanh(2 * down) * np.abs(np.tanh(2 * down))
     reach_mm = depth_mm * reach - (1 - on_wall) * lobes - on_wall * folds
+    if organs[0].name == "kidney":  # The fat that its vessels run into.
+        reach_mm -= 0.13 * depth_mm * np.exp(-((across - 0.08) ** 2) / 0.07 - (down - 0.36) ** 2 / 0.018)
     if soiled:
         reach_mm -= 0.3 * depth_mm * np.exp(-((across + 0.24) ** 2 + (down - 0.2) ** 2) / 0.035)
     mesh = Mesh(reach_mm[:, None] * directions, _grid_faces(*yaw.shape))
@@ -104,7 +106,7 @@ def renal_vessels(organ: Organ, motion: OrganMotion, rng: np.random.Generator) -
         path_mm = organ.solid.centre_mm + start_mm + along * [70, -8, 0] + along**2 * bend_mm
         mesh, tile_mm = _tube(path_mm, radius_mm * (1 + 0.06 * waves(rng, 25)(path_mm)))
         out_mm = organ.solid.level(mesh.vertices_mm)
-        fat = 1.1 * waves(rng, 22)(mesh.vertices_mm) + (out_mm - 17) / 6
+        fat = 1.1 * waves(rng, 22)(mesh.vertices_mm) + (out_mm - 11) / 5
         cover = np.column_stack([fat, np.full(len(fat), _BARE)])
 
         def at(time_s: float) -> tuple[np.ndarray, np.ndarray]:
@@ -114,7 +116,7 @@ def renal_vessels(organ: Organ, motion: OrganMotion, rng: np.random.Generator) -
         openness = 0.9 - 0.45 * np.exp(-np.maximum(out_mm, 0) / 6)
         return Body(BACKGROUND, mesh.faces, at, (material, "fat", "fat"), tile_mm, cover, openness)
 
-    return [vessel("vein", [10, 1, 3], [0, 16, 14], 5.5), vessel("wall", [10, 4, -7], [0, 12, -16], 3.2)]
+    return [vessel("vein", [10, 1, 3], [0, 34, 14], 6.0), vessel("wall", [10, 4, -7], [0, 30, -16], 3.2)]
 
 
 def grasper(tip_mm: Callable[[float], np.ndarray], port_mm: np.ndarray) -> Body:
@@ -130,7 +132,7 @@ def grasper(tip_mm: Callable[[float], np.ndarray], port_mm: np.ndarray) -> Body:
         (28, 2.5),
         (28.2, 2.8),
     ]
-    back_mm, radii_mm = np.transpose([*profile, *((back, 2.8) for back in range(29, 125, 5))])
+    back_mm, radii_mm = np.transpose([*profile, *((back, 2.8) for back in range(29, 260, 6))])
     parts = [_tube(back_mm[:, None] * [0, 0, 1], radii_mm)]
     back_mm = np.array([0, 0.3, *np.arange(1, 17, 0.5)])
     for side in (-1, 1):

@@ -41,17 +41,19 @@ class _Painter:
 
     def liver(self) -> np.ndarray:
         colour = self._mottled((104, 42, 42), (122, 62, 64))
-        colour = _over(colour, (172, 120, 108), 0.35 * (1 - self._lobules(1.6)) ** 2 + 0.2 * self._fibres())
+        colour = _over(colour, (172, 120, 108), 0.3 * (1 - self._lobules(2.4)) ** 2 + 0.2 * self._fibres())
         colour = _over(colour, (84, 24, 36), 0.35 * self._vessels())
         return self._tile(colour, gloss=0.9, relief_mm=0.03 * self._noise(2.5) + 0.08 * self._noise(9))
 
     def fat(self) -> np.ndarray:
-        large, small = self._lobules(11.0), self._lobules(4.0)
+        # A film of tissue smooths the lobules over in places.
+        large = 1 - (1 - self._lobules(11.0)) * _step(self._noise(30) + 0.3, 3.0)
+        small = 1 - (1 - self._lobules(4.0)) * _step(self._noise(30), 3.0)
         colour = self._mottled((244, 182, 92), (246, 200, 140), contrast=0.5)
-        colour = _over(colour, (196, 92, 58), 0.6 * (1 - large) ** 2 + 0.25 * (1 - small) ** 2)
+        colour = _over(colour, (176, 78, 50), 0.6 * (1 - large) ** 2 + 0.35 * (1 - small) ** 2)
         colour = _over(colour, (186, 62, 50), 0.6 * _step(self._noise(30) + 0.3 * self._noise(2.5) - 0.6, 2.0))
         colour = _over(colour, (176, 36, 34), 0.55 * self._vessels())
-        return self._tile(colour, gloss=1.0, relief_mm=1.0 * large + 0.22 * small)
+        return self._tile(colour, gloss=1.0, relief_mm=0.8 * large + 0.25 * small + 0.12 * self._noise(9))
 
     def wall(self) -> np.ndarray:
         colour = self._mottled((208, 112, 104), (226, 160, 146), contrast=0.7)
@@ -68,7 +70,7 @@ class _Painter:
         return self._tile(colour, gloss=1.0, relief_mm=0.02 * self._noise(2.5) + 0.1 * self._noise(9))
 
     def steel(self) -> np.ndarray:
-        return self._tile(self._flat((112, 108, 110)), gloss=1.0, relief_mm=0.004 * self._noise(2.5))
+        return self._tile(self._flat((128, 120, 120)), gloss=1.0, relief_mm=0.004 * self._noise(2.5))
 
     def sheath(self) -> np.ndarray:
         return self._tile(self._flat((30, 30, 35)), gloss=0.45, relief_mm=0.002 * self._noise(2.5))
@@ -101,8 +103,13 @@ class _Painter:
         margin = round(2 * size_mm * self._per_mm)
         apart = np.ones((self._size, self._size), np.uint8)
         apart[*self._rng.integers(self._size, size=(2, round(1.6 * (TILE_MM / size_mm) ** 2)))] = 0
-        distance = cv2.distanceTransform(np.pad(apart, margin, "wrap"), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-        cushions = cv2.GaussianBlur(np.exp(-4 * (distance / (size_mm * self._per_mm)) ** 2), (0, 0), 1.5)
+        cells = cv2.distanceTransformWithLabels(np.pad(apart, margin, "wrap"), cv2.DIST_L2, 5)[1].astype(np.float32)
+        places = np.indices(cells.shape, np.float32)[::-1]
+        places += [np.pad(self._noise(9), margin, "wrap") * (0.04 * size_mm * self._per_mm) for _ in "xy"]
+        cells = cv2.remap(cells, places[0], places[1], cv2.INTER_NEAREST)
+        inside = cv2.morphologyEx(cells, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)) == 0
+        distance = cv2.distanceTransform(inside.view(np.uint8), cv2.DIST_L2, 5)
+        cushions = cv2.GaussianBlur(1 - np.exp(-6 * distance / (size_mm * self._per_mm)), (0, 0), 1.5)
         return cushions[margin:-margin, margin:-margin]
 
     def _vessels(self) -> np.ndarray:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from prereglib.catalog.deformation import TissuePoints
 from prereglib.geometry.pose import transform
 from prereglib.geometry.silhouette import silhouette
 from prereglib.phantom.marks import mark_frame
@@ -54,9 +55,17 @@ class Phantom:
 
     def locate(self, frame: int, points_ct_mm: np.ndarray, organ: str | None = None) -> np.ndarray:
         """Where points (N, 3) of an organ's CT truly lie, in the left eye's frame."""
-        motion = self.stage.motions[organ or self.organs[0]]
-        deformed_mm = motion.embed(points_ct_mm).at(motion.weights(self.times_s[frame]))
-        return transform(self.ct_to_camera(frame, organ), deformed_mm)
+        organ = organ or self.organs[0]
+        return self._posed(frame, self.stage.motions[organ].embed(points_ct_mm), organ)
+
+    def _posed(self, frame: int, tissue: TissuePoints, organ: str) -> np.ndarray:
+        weights = self.stage.motions[organ].weights(self.times_s[frame])
+        return transform(self.ct_to_camera(frame, organ), tissue.at(weights))
+
+    @cached_property
+    def _tissue(self) -> dict[str, TissuePoints]:
+        motions = self.stage.motions
+        return {name: motions[self.organ_of[name]].embed(mesh.vertices_mm) for name, mesh in self.meshes.items()}
 
     @cached_property
     def targets_mm(self) -> dict[str, np.ndarray]:
@@ -77,7 +86,7 @@ class Phantom:
     def silhouette(self, frame: int, eye: str, structure: str) -> np.ndarray:
         """(H, W) bool: the whole structure, hidden parts included."""
         mesh, camera = self.meshes[structure], self.rig[eye]
-        vertices_mm = self.locate(frame, mesh.vertices_mm, self.organ_of[structure])
+        vertices_mm = self._posed(frame, self._tissue[structure], self.organ_of[structure])
         return silhouette(mesh, transform(camera.left_to_eye, vertices_mm), camera)
 
     def shot(self, frame: int, eye: str) -> Shot:

@@ -3,6 +3,7 @@
 import csv
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -95,10 +96,14 @@ def _write_video(phantom: Phantom, folder: Path, progress: Progress) -> dict[str
             eye: stack.enter_context(VideoWriter(folder / name, FRAME_RATE_HZ, crf=19)) for eye, name in section.items()
         }
         pool = stack.enter_context(ThreadPoolExecutor(thread_count()))
+
+        def film(frame: int, eye: str) -> None:
+            writers[eye].write(phantom.picture(frame, eye))
+
         for frame in range(phantom.frames):
             # The first frame paints the tiles, which both eyes then share.
             each = pool.map if frame and thread_count() > 1 else map
-            list(each(lambda eye, frame=frame: writers[eye].write(phantom.picture(frame, eye)), writers))  # type: ignore[misc]
+            list(each(partial(film, frame), writers))
             progress(_STEP, frame + 1, phantom.frames)
     return section
 

@@ -1,7 +1,7 @@
 """The report's charts over frames, as SVG. A plotting library would take longer to import than a run can spare."""
 
 from collections.abc import Mapping
-from itertools import cycle
+from itertools import cycle, pairwise
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -19,7 +19,7 @@ def status_strip(name: str, frames: np.ndarray, codes: np.ndarray, frame_count: 
     edges, worst = _binned(frames, codes, frame_count)
     starts = np.flatnonzero(np.diff(np.nan_to_num(worst, nan=-1), prepend=-2, append=-2))
     stretches = []
-    for start, end in zip(starts[:-1], starts[1:], strict=True):
+    for start, end in pairwise(starts):
         if np.isfinite(worst[start]):
             left, right = _x(edges[[start, end]], frame_count)
             status = STATUSES[int(worst[start])]
@@ -30,7 +30,7 @@ def status_strip(name: str, frames: np.ndarray, codes: np.ndarray, frame_count: 
 
 
 def line_chart(title: str, frames: np.ndarray, series_mm: Mapping[str, np.ndarray], frame_count: int) -> Element:
-    """Lengths over the recording, with gaps where they are unknown. Where frames share a column it shows the largest."""
+    """Lengths over the recording, with gaps where they are unknown. Frames that share a column show the largest."""
     binned = {name: _binned(frames, values, frame_count) for name, values in series_mm.items()}
     highest_mm = max(np.nan_to_num(values).max() for _, values in binned.values())
     step_mm, top, bottom = _round_step(max(highest_mm, 0.1) / 4), 10, 170
