@@ -32,9 +32,11 @@ from prereglib.registration.verdict import judge
 if TYPE_CHECKING:
     from prereglib.registration.nrivr.estimator import PoseNetwork
 
-NODES = 60
-STRAIN = 0.25
+NODES = 30
+STRAIN = 0.5
 """The difference between neighbouring nodes' displacements that costs one standard deviation, over their spacing."""
+_OVERCONFIDENCE = 2.5
+"""The fit's covariance is too small by this factor: the stiffness term expects less of whole-organ bends than occur."""
 _STARTS = 4
 
 
@@ -75,6 +77,7 @@ def register_as_published(
         progress(step, len(stills), len(stills) + 1)
         solutions.append(_icp(State(tuple(poses), rest, starts[0][0].state.pivot_mm), [*terms, stiffness]))
     solutions.sort(key=surprise)
+    solutions[0].equations.hessian /= _OVERCONFIDENCE
     shown = solutions[0].state
     if settings.rigid:  # The deformable fit still serves, to say how wrong a rigid one may be.
         shown = replace(_icp(replace(shown, weights=rest[:0]), terms).state, weights=rest)
