@@ -151,8 +151,8 @@ def _organ(entry: AnnotationEntry, shapes: list[Shape], names: Names, source: st
     outlined = {shape.label for shape in shapes if shape.kind in ("polygon", "mask")} & set(names.organs)
     if len(outlined) == 1:
         return outlined.pop()
-    if entry.mask or entry.outline or any(shape.kind not in ("point", "rectangle") for shape in shapes):
-        raise InputError(f"{source}: say whose mask and lines these are, with organ = one of {', '.join(names.organs)}")
+    if entry.mask or entry.outline or entry.pose or any(shape.kind not in ("point", "rectangle") for shape in shapes):
+        raise InputError(f"{source}: say whose marks these are, with organ = one of {', '.join(names.organs)}")
     return None
 
 

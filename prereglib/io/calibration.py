@@ -9,7 +9,6 @@ import numpy as np
 
 from prereglib.errors import InputError
 from prereglib.geometry.camera import Camera, Rig
-from prereglib.geometry.pose import make_pose
 from prereglib.io import limits
 from prereglib.io.atomic import write_text
 from prereglib.io.calibration_formats import Fields, read_fields, shaped
@@ -99,13 +98,15 @@ def write_calibration(path: str | Path, rig: Rig) -> None:
     write_text(path, storage.releaseAndGetString())
 
 
-def rigid_pose(source: object, name: str, rotation: np.ndarray, translation_mm: np.ndarray) -> np.ndarray:
-    """The pose nearest to a rotation (3, 3) that was saved with few digits."""
-    if np.abs(rotation @ rotation.T - np.eye(3)).max() > 5e-3 or np.linalg.det(rotation) < 0:
-        raise InputError(f"{source}: {name} is not a rotation (its determinant is {np.linalg.det(rotation):.3g})")
-    pose = make_pose(np.zeros(3), translation_mm)
-    u, _, vt = np.linalg.svd(rotation)
-    pose[:3, :3] = u @ vt
+def rigid_pose(source: str, matrix: np.ndarray) -> np.ndarray:
+    """The exact pose nearest to a matrix (4, 4) that was saved with few digits."""
+    if tuple(matrix[3]) != (0, 0, 0, 1):
+        raise InputError(f"{source} should have the last row 0 0 0 1; is it transposed?")
+    left, scales, right = np.linalg.svd(matrix[:3, :3])
+    if np.abs(scales - 1).max() > 0.02 or np.linalg.det(left @ right) < 0:
+        raise InputError(f"{source} is not a rotation: it mirrors, or scales by {scales[2]:.3g} to {scales[0]:.3g}")
+    pose = matrix.astype(float)
+    pose[:3, :3] = left @ right
     return pose
 
 
@@ -156,4 +157,4 @@ def _left_to_right(source: str, fields: Fields, baseline_mm: float | None) -> np
             f"{source}: the baseline is {length:.3g} mm, and a stereo scope's is about 4; "
             f"set baseline_mm under [camera] to the true distance between the eyes{metres}"
         )
-    return rigid_pose(source, "R", rotation, translation)
+    return rigid_pose(f"{source}: R", np.vstack([np.column_stack([rotation, translation]), [0, 0, 0, 1]]))

@@ -85,9 +85,8 @@ def read_pose_log(
     camera_to_body = np.eye(4)
     if hand_eye is not None:
         matrix = shaped(hand_eye, "the matrix", read_matrix(Path(hand_eye)), 4, 4)
-        if tuple(matrix[3]) != (0, 0, 0, 1):
-            raise InputError(f"{hand_eye}: the matrix's last row should be 0 0 0 1; is it transposed?")
-        camera_to_body = rigid_pose(hand_eye, "the matrix", matrix[:3, :3], scale * matrix[:3, 3])
+        camera_to_body = rigid_pose(f"{hand_eye}: the matrix", matrix)
+        camera_to_body[:3, 3] *= scale
     return CameraPoses(times_s, scale * values[:, 1:4], values[:, 4:], camera_to_body)
 
 

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_
 from prereglib.errors import InputError
 from prereglib.io import limits
 from prereglib.io.atomic import write_text
+from prereglib.io.calibration import rigid_pose
 from prereglib.io.case_anatomy import AnatomySection
 from prereglib.io.schema import InputFile, InputPath, Name, Section, WithPaths, validated
 from prereglib.io.text import read_text
@@ -24,6 +25,7 @@ VERSION = 1
 _keyword = BeforeValidator(
     lambda value: re.sub(r"[ _]", "-", value.strip().lower()) if isinstance(value, str) else value
 )
+_not_boolean = BeforeValidator(lambda value: str(value) if isinstance(value, bool) else value)
 _one_or_more = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 Layout = Literal["single", "side-by-side", "top-bottom", "interleaved"]
 Side = Annotated[int, Field(gt=0, le=limits.PICTURE_SIDE_PX)]
@@ -97,16 +99,11 @@ Row = tuple[float, float, float, float]
 
 def _rigid(rows: tuple[Row, ...]) -> tuple[Row, ...]:
     """The nearest exact pose, since a typed one is rounded."""
-    pose = np.array(rows)
-    left, scales, right = np.linalg.svd(pose[:3, :3])
-    if np.abs(scales - 1).max() > 0.02 or np.linalg.det(pose) <= 0 or rows[3] != (0, 0, 0, 1):
-        raise ValueError("expected the four rows of a rotation and a translation in mm, the last being [0, 0, 0, 1]")
-    pose[:3, :3] = left @ right
-    return tuple(map(tuple, pose.tolist()))
+    return tuple(map(tuple, rigid_pose("the matrix", np.array(rows)).tolist()))
 
 
 class AnnotationEntry(Section):
-    frame: int = Field(0, ge=0, le=limits.FRAMES)
+    frame: Annotated[int, _not_boolean] = Field(0, ge=0, le=limits.FRAMES)
     eye: Annotated[Literal["left", "right"], _keyword] = "left"
     organ: Name | None = None
     mask: InputFile | None = None

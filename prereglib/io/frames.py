@@ -109,7 +109,7 @@ class Recording:
         quick = np.arange(len(self)) if self.key_frames is None else self.key_frames
         later = quick[(quick > self.reference_frame + 10) & (quick < self.reference_frame + 2000)]
         if not len(later):
-            later = np.array([min(self.reference_frame + 30, len(self) - 1)])
+            later = np.array([min(self.reference_frame + 15, len(self) - 1)])
         spread = later[np.linspace(len(later) - 1, 0, SAMPLES, endpoint=False).astype(int)[::-1]]
         return list(dict.fromkeys([self.reference_frame, *spread.tolist()]))
 

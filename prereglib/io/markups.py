@@ -23,12 +23,15 @@ SCHEMA = (
 TO_LPS = {"LPS": np.array([1.0, 1.0, 1.0]), "RAS": np.array([-1.0, -1.0, 1.0])}
 MM_PER_UNIT = {"": 1.0, "mm": 1.0, "um": 0.001, "cm": 10.0, "m": 1000.0}
 FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
+UNPLACED = ("0", "1", "3")
+"""Slicer's codes for a position that is undefined, previewed or skipped."""
 COLUMNS = {
     "name": ("label", "name", "landmark", "target", "point", "id"),
     "x": ("x", "l", "r"),
     "y": ("y", "p", "a"),
     "z": ("z", "s"),
     "defined": ("defined",),
+    "status": ("positionstatus",),
 }
 
 Labelled = list[tuple[str, np.ndarray]]
@@ -136,12 +139,12 @@ def _read_table(path: Path, coordinates: str) -> Labelled:
         coordinates = {"0": "RAS", "1": "LPS"}.get(stated[1], stated[1].upper())
         if coordinates not in TO_LPS:
             raise InputError(f"{path}: the coordinate system is {stated[1]}; save the points as LPS or RAS")
-    table = parse_table(path, text, COLUMNS, optional=("name", "defined"))
+    table = parse_table(path, text, COLUMNS, optional=("name", "defined", "status"))
     axes = "".join(table.headings[axis] for axis in "xyz").upper()
     if axes not in ("XYZ", *TO_LPS):
         raise InputError(f"{path}: the columns {', '.join(axes)} are neither x, y, z nor l, p, s nor r, a, s")
     scale = TO_LPS[coordinates if axes == "XYZ" else axes] * [MM_PER_UNIT.get(table.units[axis], 1) for axis in "xyz"]
-    rows = [row for row in table.rows if row.cells.get("defined") != "0"]
+    rows = [row for row in table.rows if row.cells.get("defined") != "0" and row.cells.get("status") not in UNPLACED]
     return [(row.cells.get("name", ""), scale * [row.number(axis) for axis in "xyz"]) for row in rows]
 
 
@@ -151,4 +154,4 @@ def _with_fcsv_header(path: Path, text: str) -> str:
     if header is None:
         raise InputError(f"{path} lacks the line '# columns = {FCSV_COLUMNS}'; save it again from Slicer")
     # Slicer 5 appends two columns that its header does not list.
-    return text.replace(header[0], header[2].join([header[1], "placement", "auto"]), 1)
+    return text.replace(header[0], header[2].join([header[1], "positionStatus", "autoCreated"]), 1)

@@ -18,7 +18,16 @@ from prereglib.io.packing import Packing, Size
 from prereglib.io.pictures import read_mask
 from prereglib.io.video import PictureFiles, Source, open_source
 
-__all__ = ["Images", "Recording", "open_pictures", "open_recording", "open_stills", "open_video", "stored_calibration"]
+__all__ = [
+    "Images",
+    "Recording",
+    "fit_rig",
+    "open_pictures",
+    "open_recording",
+    "open_stills",
+    "open_video",
+    "stored_calibration",
+]
 
 
 def open_recording(case: Case) -> Recording:
@@ -29,7 +38,7 @@ def open_recording(case: Case) -> Recording:
     stored = stored_calibration(camera)
     recording = open_pictures(case, stored)
     try:
-        recording.calibration = _fit_rig(stored, recording, _name(case), camera.crop, camera.resized)
+        recording.calibration = fit_rig(stored, recording, _name(case), camera.crop, camera.resized)
         _set_valid_region(recording, camera)
         _check_eyes(case, recording)
     except BaseException:
@@ -112,7 +121,7 @@ def _with_rig(sources: Sequence[Source], rig: Rig | None, layout: str | None, sw
     stored = StoredCalibration("the calibration", rig, (rig["left"].width, rig["left"].height)) if rig else None
     recording = _join(sources, stored, layout, swap, offset, one_eye=False)
     if stored:
-        recording.calibration = _fit_rig(stored, recording, str(sources[0].path), None, resized=False)
+        recording.calibration = fit_rig(stored, recording, str(sources[0].path), None, resized=False)
     return recording
 
 
@@ -153,10 +162,19 @@ def _join(
         packing.eye_size if packing else first.size,
         eyes,
         packing=packing,
-        key_frames=np.flatnonzero(np.isin(frames[0], first.key_frames)),
+        key_frames=_quick_frames(sources, frames),
         notes=notes,
         release=release,
     )
+
+
+def _quick_frames(sources: Sequence[Source], frames: list[np.ndarray]) -> np.ndarray:
+    """The frames that are a key frame of one source, and soon after one in every source."""
+    lags = [
+        numbers - source.key_frames[np.searchsorted(source.key_frames, numbers, side="right") - 1]
+        for source, numbers in zip(sources, frames, strict=True)
+    ]
+    return np.flatnonzero((np.min(lags, axis=0) == 0) & (np.max(lags, axis=0) < 10))
 
 
 def _packing(source: Source, stored: StoredCalibration | None, layout: str | None, swap: bool) -> Packing | None:
@@ -214,7 +232,7 @@ def _blank(case: Case, stored: StoredCalibration | None) -> Recording:
     return Recording(read, np.arange(count, dtype=float), size, eyes, is_video=False, has_pictures=False)
 
 
-def _fit_rig(
+def fit_rig(
     stored: StoredCalibration, recording: Recording, name: str, crop: tuple[int, int, int, int] | None, resized: bool
 ) -> Rig:
     """The calibration of the recording's eyes, in the recording's pixels."""

@@ -59,7 +59,7 @@ def parse_table(path: Path, text: str, columns: Mapping[str, Sequence[str]], opt
                     return Table(
                         {column: headings[place][0] for column, place in places.items()},
                         {column: headings[place][1] for column, place in places.items()},
-                        list(_body(path, rows, cells, places)),
+                        list(_body(path, rows, cells, places, optional)),
                     )
     except csv.Error as error:
         raise InputError(f"{path} is not a table: {error}") from None
@@ -87,13 +87,19 @@ def _places(headings: list[str], columns: Mapping[str, Sequence[str]]) -> dict[s
 
 
 def _body(
-    path: Path, rows: Iterator[tuple[int, list[str]]], header: list[str], places: dict[str, int]
+    path: Path,
+    rows: Iterator[tuple[int, list[str]]],
+    header: list[str],
+    places: dict[str, int],
+    optional: Sequence[str],
 ) -> Iterator[Row]:
     width = max(index for index, cell in enumerate(header) if cell) + 1
+    needed = max(place for column, place in places.items() if column not in optional) + 1
     for line, cells in rows:
-        if cells == header or (cells[0].startswith("#") and len(cells) <= max(places.values())):
+        if cells == header or (cells[0].startswith("#") and len(cells) < needed):
             continue
         # Decimal commas in a comma-separated file would otherwise shift values into the wrong columns.
-        if len(cells) <= max(places.values()) or any(cells[width:]):
+        if len(cells) < needed or any(cells[width:]):
             raise InputError(f"{path}, line {line}: the row has {len(cells)} cells, but the header has {width}")
+        cells += [""] * (width - len(cells))
         yield Row(path, line, {column: cells[place] for column, place in places.items()})

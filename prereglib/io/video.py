@@ -35,18 +35,23 @@ class Source(Protocol):
 def open_source(path: Path, fps: float | None = None, ignore_rotation: bool = False) -> Source:
     if not path.is_dir():
         return VideoFile(path, fps, ignore_rotation)
-    files = [file for file in path.iterdir() if file.suffix.lower() in SUFFIXES and not file.name.startswith(".")]
-    if not 0 < len(files) <= limits.FRAMES:
-        raise InputError(f"{path} holds {len(files)} pictures; it needs 1 to {limits.FRAMES}")
-    series = {re.sub(r"\d+", "#", file.name.lower()): file.name for file in sorted(files)}
-    if len(series) > 1 and len(series) < len(files):
-        first, second, *_ = series.values()
-        raise InputError(f"{path} mixes pictures named like {first} and {second}; keep one series in a folder")
-    pictures = PictureFiles(sorted(files, key=_natural_order), fps or DEFAULT_FPS)
+    pictures = PictureFiles(picture_files(path), fps or DEFAULT_FPS)
     pictures.path = path
     if fps is None:
         pictures.notes.append(f"A folder of pictures has no timestamps, so {DEFAULT_FPS} frames a second is assumed.")
     return pictures
+
+
+def picture_files(folder: Path) -> list[Path]:
+    """The pictures in a folder, in the order of the numbers in their names."""
+    files = [file for file in folder.iterdir() if file.suffix.lower() in SUFFIXES and not file.name.startswith(".")]
+    if not 0 < len(files) <= limits.FRAMES:
+        raise InputError(f"{folder} holds {len(files)} pictures; it needs 1 to {limits.FRAMES}")
+    series = {re.sub(r"\d+", "#", file.name.lower()): file.name for file in sorted(files)}
+    if 1 < len(series) < len(files):
+        first, second, *_ = series.values()
+        raise InputError(f"{folder} mixes pictures named like {first} and {second}; keep one series in a folder")
+    return sorted(files, key=_natural_order)
 
 
 def _natural_order(file: Path) -> tuple[list[str | float], str]:

@@ -63,8 +63,8 @@ class VideoWriter:
     def _add_stream(self, first: av.VideoFrame) -> av.VideoStream:
         rate = Fraction(self._fps).limit_denominator(1001)
         stream = self._container.add_stream("libx264", rate=rate, options=self._options)
-        stream.width, stream.height, stream.pix_fmt, stream.time_base = first.width, first.height, "yuv420p", TICK_S
-        codec = stream.codec_context
+        stream.time_base, codec = TICK_S, stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = first.width, first.height, "yuv420p"
         codec.time_base, codec.colorspace, codec.gop_size = TICK_S, BT601, max(round(2 * self._fps), 1)
         codec.thread_count, codec.thread_type = min(thread_count(), 4), "FRAME"
         return stream

@@ -19,7 +19,7 @@ from prereglib.io.markups import read_curves, read_points
 from prereglib.io.pictures import read_mask
 from prereglib.io.recording import Recording, open_pictures, open_recording, stored_calibration
 from prereglib.io.shapes import read_shapes
-from prereglib.workflow.check_marks import check_eye_order, doubts_about_marks
+from prereglib.workflow.check_marks import check_marks, doubts_about_marks
 from prereglib.workflow.job import Job
 from prereglib.workflow.prepare import prepare_anatomy
 
@@ -83,7 +83,7 @@ def _check(case: Case, broken: set[str], found: _Findings) -> None:
         found.add("error", *"\n".join(faults).splitlines())
         if anatomy and recording.calibration and not faults and not broken & {"anatomy", "annotations"}:
             job = Job(anatomy, recording.rig, recording, annotations)
-            found.attempt(check_eye_order, job, case)
+            found.attempt(check_marks, job, case)
             found.add("warning", *doubts_about_marks(job))
             placed = job.marked_frames or any(entry.outline or entry.pose for entry in case.annotations)
             if not placed and (case.annotations or recording.has_pictures):

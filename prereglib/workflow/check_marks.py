@@ -6,7 +6,8 @@ import numpy as np
 
 from prereglib.calibration.stereo_check import depths_mm, match_pictures
 from prereglib.errors import InputError
-from prereglib.geometry.pose import transform
+from prereglib.geometry.camera import NEAR_MM
+from prereglib.geometry.pose import invert, transform
 from prereglib.io.case import Case
 from prereglib.registration.annotation import Annotation
 from prereglib.registration.starts import pnp_poses
@@ -19,7 +20,27 @@ DEPTH_FACTOR = 1.6
 """Landmarks alone give depth to within about 20%."""
 
 
-def check_eye_order(job: Job, case: Case) -> None:
+def check_marks(job: Job, case: Case) -> None:
+    """Refuse marks that would give a wrong result."""
+    _check_poses(job, case)
+    _check_eye_order(job, case)
+
+
+def _check_poses(job: Job, case: Case) -> None:
+    """Refuse a typed pose that leaves nothing of the organ in front of the camera."""
+    for number, (entry, annotation) in enumerate(zip(case.annotations, job.annotations, strict=True), 1):
+        if entry.pose is None or annotation.organ is None:
+            continue
+        pose, surface_mm = np.array(entry.pose), job.anatomy.organs[annotation.organ].surface.vertices_mm
+        if (depth_mm := transform(pose, surface_mm)[:, 2]).max() < NEAR_MM:
+            inverse_fits = job.rig["left"].sees(transform(invert(pose), surface_mm)).any()
+            raise InputError(
+                f"{case.path}: annotations[{number}].pose puts the {annotation.organ} {-depth_mm.mean():.0f} mm behind "
+                f"the camera; {'its inverse would fit: ' * int(inverse_fits)}give ct_to_camera, with z forwards in mm"
+            )
+
+
+def _check_eye_order(job: Job, case: Case) -> None:
     """Refuse a stereo pair whose depth is far from that at which the landmarks put the organ.
 
     Where the eyes' principal points are far apart, as on a da Vinci, swapped pictures still meet in front of the
@@ -63,7 +84,7 @@ def doubts_about_marks(job: Job) -> list[str]:
         if misses_mm.mean() > LOOSE_FIT_MM:
             doubts.append(
                 f"{_place(annotation)} no pose fits the clicks: they miss their landmarks by {misses_mm.mean():.0f} mm "
-                f"on average, {names[misses_mm.argmax()]} most. Check their names, and that the picture is not mirrored."
+                f"on average, {names[misses_mm.argmax()]} most. Check their names, and that the picture is unmirrored."
             )
     for annotation in job.annotations if job.recording else ():
         assert job.recording is not None
