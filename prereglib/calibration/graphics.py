@@ -59,7 +59,7 @@ def _level_edges(pictures: Sequence[np.ndarray], small: Sequence[np.ndarray], se
         rises = np.abs(np.diff(strip.mean(axis=1), axis=0)).sum(axis=1)
         if rises.max() < 0.45 * rises.sum():
             runs[top : bottom + 1, left : right + 1] = False
-    return runs
+    return runs & (cv2.dilate(edges, np.ones((1, 5), np.uint8)) > 0)
 
 
 def _lettering(pictures: Sequence[np.ndarray], searched: np.ndarray) -> list[Box]:

@@ -22,20 +22,18 @@ MARGIN_PX = 1.5
 def find_valid_region(pictures: Sequence[np.ndarray], camera: Camera | None = None) -> np.ndarray:
     """The pixels (H, W) inside the field stop and side bars, clear of console graphics and within the lens model.
 
-    The border is taken from the first picture. The others, from other moments, show which graphics stay put.
+    Pictures after the first, from other moments, show which graphics stay put and whether the field stop shifts.
     """
     height, width = pictures[0].shape[:2]
     step = max(round(max(height, width) / WORKING_SIDE_PX), 1)
     small = [_shrink(picture, step) for picture in pictures]
-    brightness = _brightness(small[0])
-    lit = _brighter_than_border(brightness)
+    lit = _brighter_than_border(_brightness(small[0]))
     # Positions of the full picture's columns and rows, in the small one's pixels.
     x, y = (((np.arange(count, dtype=np.float32) + 0.5) / step - 0.5) for count in (width, height))
 
     left, top, right, bottom = bounds = _bars(lit)
     valid = ((y > top) & (y < bottom))[:, None] & ((x > left) & (x < right))
-    if (circle := _field_stop(brightness, lit, bounds)) is not None:
-        centre_x, centre_y, radius = circle.astype(np.float32)
+    for centre_x, centre_y, radius in _field_stops(small, bounds):
         valid &= (x - centre_x) ** 2 < ((radius - MARGIN_PX) ** 2 - (y - centre_y) ** 2)[:, None]
     inner = valid[step // 2 :: step, step // 2 :: step][: lit.shape[0], : lit.shape[1]]
     for left, top, right, bottom in find_graphics(pictures, small, inner):
@@ -100,9 +98,21 @@ def _bars(lit: np.ndarray) -> tuple[float, float, float, float]:
     return insets[0], insets[1], lit.shape[1] - 1 - insets[2], lit.shape[0] - 1 - insets[3]
 
 
-def _field_stop(brightness: np.ndarray, lit: np.ndarray, bounds: tuple[float, ...]) -> np.ndarray | None:
+def _field_stops(pictures: Sequence[np.ndarray], bounds: tuple[float, ...]) -> list[np.ndarray]:
+    """The first picture's circle, and any other to which the scope has slipped in its coupler."""
+    circles: list[np.ndarray] = []
+    for picture in pictures:
+        circle = _field_stop(_brightness(picture), bounds)
+        if circle is not None and all(np.abs(circle - other).max() > MARGIN_PX for other in circles):
+            circles.append(circle.astype(np.float32))
+        if not circles:
+            break
+    return circles
+
+
+def _field_stop(brightness: np.ndarray, bounds: tuple[float, ...]) -> np.ndarray | None:
     """The centre x, y and radius of a circle that the light ends at, if there is one."""
-    height, width = lit.shape
+    lit, (height, width) = _brighter_than_border(brightness), brightness.shape
     (rows, left), (columns, top), (_, right), (_, bottom) = _entries(lit)
     edges = [(left - 0.5, rows), (width - 0.5 - right, rows), (columns, top - 0.5), (columns, height - 0.5 - bottom)]
     points = np.vstack([np.column_stack(edge) for edge in edges])

@@ -108,7 +108,7 @@ def _levels(image: Image.Image) -> np.ndarray:
 def _marked(source: object, levels: np.ndarray) -> np.ndarray:
     counts = cv2.calcHist([levels], [0], None, [256], [0, 256]).ravel()
     used = np.flatnonzero(counts)
-    if (len(used) <= MOST_LABELS and used[-1] < 128) or len(used) <= 2:
+    if (len(used) <= MOST_LABELS and used[-1] < 128) or len(used) <= 4:
         return levels > 0
     # Labels fill areas, whereas soft edges and compression leave only thin traces of each level.
     kernel = np.ones((5, 5), np.uint8)

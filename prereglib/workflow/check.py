@@ -21,7 +21,7 @@ from prereglib.io.recording import Recording, open_pictures, open_recording, sto
 from prereglib.io.shapes import read_shapes
 from prereglib.workflow.check_marks import check_marks, doubts_about_marks
 from prereglib.workflow.job import Job
-from prereglib.workflow.prepare import prepare_anatomy
+from prereglib.workflow.prepare import check_ct, prepare_anatomy
 
 Arguments, Value = ParamSpec("Arguments"), TypeVar("Value")
 Severity = Literal["error", "warning", "note"]
@@ -103,7 +103,9 @@ def _check_anatomy(case: Case, broken: set[str], found: _Findings) -> Anatomy | 
     if unreadable:
         broken.add("anatomy")
     anatomy = found.attempt(prepare_anatomy, section.model_copy(update=unreadable), seed=case.registration.seed)
-    found.add("note", *(anatomy.notes if anatomy else ()))
+    if anatomy:
+        found.add("note", *anatomy.notes)
+        found.attempt(check_ct, section, anatomy.organs)
     return anatomy
 
 
