@@ -13,7 +13,8 @@ from prereglib.compiled import kernel
 from prereglib.fitting.solver import Equations, State
 from prereglib.geometry.camera import NEAR_MM, Camera
 
-_NO_DEPTH = np.array([0.0, 0.0, 0.0, NEAR_MM])
+IN_SPACE = np.array([0.0, 0.0, 0.0, 1.0])
+"""The `depth` of residuals that are plain distances, with no perspective."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +99,7 @@ def space_planes(
     """`planes` and `depth` for the distance along unit normals (N, 3) or (N, R, 3) from points (N, 3) in space."""
     normals = normals[:, None] if normals.ndim == 2 else normals
     planes = np.concatenate([normals, -normals @ points_mm[:, :, None]], axis=2)
-    return planes * NEAR_MM / np.reshape(sigma_mm, (-1, 1, 1)), _NO_DEPTH
+    return planes / np.reshape(sigma_mm, (-1, 1, 1)), IN_SPACE
 
 
 @kernel

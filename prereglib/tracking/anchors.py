@@ -1,4 +1,4 @@
-"""The texture term: patches cut from keyframes and anchored in the tissue. They never change, so cannot drift."""
+"""Patches cut from keyframes and anchored in the tissue. They never change, so they cannot drift."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 from prereglib.catalog.deformation import TissuePoints
-from prereglib.fitting.matches import Matches, shift_planes
 from prereglib.geometry.silhouette import silhouette
 from prereglib.tracking.boundaries import Projection, project
 from prereglib.tracking.colours import ColourTable
@@ -17,8 +16,8 @@ from prereglib.tracking.patches import SIDE, TEMPLATE_SIZE, cut_templates, find_
 IN_VIEW = 150
 """How many anchors one eye should have."""
 _CAPACITY = 400
-_FLOOR = 0.2
-"""A found patch's least error in its level's pixels, which stands for deformation finer than the modes."""
+_FLOOR = 0.08
+"""A found patch's least error, in its level's pixels."""
 _CROSS = np.array([[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]]) * SIDE / 2
 
 
@@ -26,9 +25,12 @@ _CROSS = np.array([[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]]) * SIDE / 2
 class Sighting:
     """The anchors that one eye found in one frame."""
 
-    slots: np.ndarray
+    which: np.ndarray
+    """(M,): their positions among those sought."""
     pixels: np.ndarray
-    matches: Matches
+    rows: np.ndarray
+    """(M, 2, 4): two equations for how far each is from its prediction, in standard deviations and the left eye's
+    frame. The last column is their right-hand side."""
 
 
 class Anchors:
@@ -48,16 +50,26 @@ class Anchors:
         return np.flatnonzero(self.last_found >= 0)
 
     def find(
-        self, eye: Eye, grey: Grey, level: int, slots: np.ndarray, seen: Projection, ct_to_eye: np.ndarray
+        self, eye: Eye, level: int, slots: np.ndarray, which: np.ndarray, seen: Projection, pose: np.ndarray
     ) -> Sighting:
-        warps = seen.slopes @ (ct_to_eye[:3, :3] * (2**level / grey.step) @ self.axes_mm[slots])
-        found, shifts_px, whitening = find_templates(
-            grey, eye.valid, self._templates[level], slots, seen.pixels, warps, _FLOOR
+        """Search for the anchors `slots[which]` around where they should be seen."""
+        if not len(which):
+            return Sighting(which, seen.pixels, np.empty((0, 2, 4)))
+        grey = (eye.whole if level else eye.pyramid(seen.pixels, SIDE))[level]
+        slopes = (seen.slopes.reshape(-1, 3) @ eye.camera.left_to_eye[:3, :3]).reshape(-1, 2, 3)
+        found, shifts_px, rows = find_templates(
+            grey,
+            eye.valid,
+            self._templates[level],
+            self.axes_mm,
+            slots[which],
+            seen.pixels,
+            slopes,
+            pose,
+            eye.step,
+            _FLOOR,
         )
-        seen, shifts_px, whitening = seen[found], shifts_px[found], whitening[found]
-        shifts = np.einsum("nij,nj->ni", whitening, shifts_px)
-        planes = shift_planes(eye.camera, seen.points_mm, whitening @ seen.slopes, shifts)
-        return Sighting(slots[found], seen.pixels + shifts_px, Matches(self.tissue[slots[found]], *planes))
+        return Sighting(which[found], (seen.pixels + shifts_px)[found], rows[found])
 
     def add(
         self, organ: Organ, sight: Sight, eye: Eye, table: ColourTable, taken_px: np.ndarray, now: int

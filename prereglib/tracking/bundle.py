@@ -16,9 +16,10 @@ from prereglib.fitting.matches import Matches
 from prereglib.fitting.solver import State, Term, linearise
 from prereglib.geometry.mesh import Mesh
 from prereglib.geometry.view import SurfacePoints
-from prereglib.tracking.anchors import Anchors, Sighting
+from prereglib.tracking.anchors import Anchors
 from prereglib.tracking.organ import Organ
 from prereglib.tracking.recovery import Features
+from prereglib.tracking.texture import Texture
 
 _SURFACE_MM = 0.3
 """How far a well-fitted model's surface still lies from the true one."""
@@ -29,16 +30,12 @@ _CORRELATION_MM = 8.0
 @dataclass(eq=False)
 class Keyframe:
     state: State
-    sightings: list[Sighting]
+    texture: Texture
     edges: list[Matches]
     features: Features | None = None
 
     def forget(self, slots: np.ndarray) -> None:
-        """Drop the sightings of anchors whose slots were given to others."""
-        for index, old in enumerate(self.sightings):
-            kept = ~np.isin(old.slots, slots)
-            matches = replace(old.matches, tissue=old.matches.tissue[kept], planes=old.matches.planes[kept])
-            self.sightings[index] = Sighting(old.slots[kept], old.pixels[kept], matches)
+        self.texture = self.texture[~np.isin(self.texture.slots, slots)]
 
 
 def adjust(
@@ -50,25 +47,24 @@ def adjust(
     the others near its weights.
     """
     size = keyframes[0].state.size
-    slots = np.unique(np.concatenate([seen.slots for keyframe in keyframes for seen in keyframe.sightings]))
+    slots = np.unique(np.concatenate([keyframe.texture.slots for keyframe in keyframes]))
     own, own_gradient = _surface_equations(organ, anchors, slots, keyframes[0].state.weights)
     hessian, gradient = np.zeros((len(keyframes) * size,) * 2), np.zeros(len(keyframes) * size)
     coupling = np.zeros((len(slots), 3, len(gradient)))
     for index, keyframe in enumerate(keyframes):
         state, block = keyframe.state, slice(index * size, (index + 1) * size)
         equations = linearise(state, [*keyframe.edges, *([] if index else [first])])
-        hessian[block, block], gradient[block] = equations.hessian, equations.gradient
-        for seen in keyframe.sightings:
-            system = replace(seen.matches, tissue=anchors.tissue[seen.slots]).linearised(state)[0]
-            products = system.T @ system
-            hessian[block, block] += products[:-1, :-1]
-            gradient[block] += products[-1, :-1]
-            rows, where = system.reshape(-1, 2, size + 1), np.searchsorted(slots, seen.slots)
-            by_anchor = (rows[:, :, 3:6] @ state.poses[0][:3, :3]).transpose(0, 2, 1)
-            products = by_anchor @ rows
-            own[where] += by_anchor @ by_anchor.transpose(0, 2, 1)
-            coupling[where, :, block] += products[:, :, :-1]
-            own_gradient[where] += products[:, :, -1]
+        seen = keyframe.texture
+        system = replace(seen.matches, tissue=anchors.tissue[seen.slots]).linearised(state)[0]
+        products = system.T @ system
+        hessian[block, block] = equations.hessian + products[:-1, :-1]
+        gradient[block] = equations.gradient + products[-1, :-1]
+        rows, where = system.reshape(-1, 3, size + 1), np.searchsorted(slots, seen.slots)
+        by_anchor = (rows[:, :, 3:6] @ state.poses[0][:3, :3]).transpose(0, 2, 1)
+        products = by_anchor @ rows
+        own[where] += by_anchor @ by_anchor.transpose(0, 2, 1)
+        coupling[where, :, block] = products[:, :, :-1]
+        own_gradient[where] += products[:, :, -1]
         if index:
             pull = drift_information @ (state.weights - keyframes[0].state.weights)
             signed = ((slice(6, size), -1), (slice(index * size + 6, block.stop), 1))

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from prereglib.fitting.fit import Estimate, Status
-from prereglib.fitting.priors import GaussianPrior, ShapePrior
-from prereglib.fitting.solver import Solution, State, Term, solve
+from prereglib.fitting.solver import Solution, State, solve
 from prereglib.geometry.pose import transform
 from prereglib.registration.annotation import BACKGROUND
 from prereglib.registration.result import Registration
-from prereglib.tracking.anchors import IN_VIEW, Anchors
+from prereglib.tracking.anchors import IN_VIEW
 from prereglib.tracking.colours import ColourTable
 from prereglib.tracking.eye import LEVELS, Eye
 from prereglib.tracking.keyframes import Correction, Keyframes
@@ -19,6 +18,7 @@ from prereglib.tracking.motion import LOG_ERROR, Motion
 from prereglib.tracking.organ import Organ, Sight
 from prereglib.tracking.outlook import Evidence, Outlook
 from prereglib.tracking.settings import TrackingSettings
+from prereglib.tracking.start import refine_start
 
 _DRIFT = 0.4
 """The size of breathing and prodding, as a share of the deformation between the CT and surgery."""
@@ -35,20 +35,19 @@ _AROUND = np.array([[0, 0], [-3, 0], [3, 0], [0, -3], [0, 3]])
 class _Attempt:
     solution: Solution
     evidence: Evidence
-    agreeing: list[np.ndarray]
-    """For each eye, which of the patches found lie where the solution puts them."""
+    agreeing: np.ndarray
+    """Which of the anchors found lie where the solution puts them."""
     edges: int
     """How many edges do."""
 
     @property
     def patches(self) -> int:
-        return sum(int(np.count_nonzero(agreeing)) for agreeing in self.agreeing)
+        return int(np.count_nonzero(self.agreeing))
 
     @property
     def textured(self) -> bool:
         """Chance finds a few patches on any tissue, but in scattered places."""
-        found = sum(len(agreeing) for agreeing in self.agreeing)
-        return self.patches >= max(_MIN_PATCHES, 0.06 * self.evidence.patches_sought, 0.6 * found)
+        return self.patches >= max(_MIN_PATCHES, 0.06 * self.evidence.patches_sought, 0.5 * len(self.agreeing))
 
     @property
     def outlined(self) -> bool:
@@ -68,17 +67,8 @@ class Follower:
         camera_to_base: np.ndarray | None,
     ) -> None:
         self._organ, self._table, self._look = organ, table, look
-        start = registration.estimates[0]
-        state = State((start.ct_to_camera,), start.weights, start.pivot_mm)
+        state, evidence = refine_start(organ, registration, table, look, eyes)
         drift_covariance = np.eye(len(state.weights)) * (1e-3 if settings.rigid else _DRIFT) ** 2
-        evidence: list[Term] = [*registration.terms, ShapePrior()]
-        if not registration.terms:
-            evidence = [GaussianPrior(start.ct_to_camera, np.linalg.inv(start.covariance), start.weights)]
-        for level in (3, 2, 1, 1, 0, 0):
-            edges = (
-                Outlook(organ, look(state), Anchors(len(state.weights)), table, state).search(eyes, state, level).edges
-            )
-            state = solve(state, [*evidence, *edges], 2).state
         self._keyframes = Keyframes(organ, table, state, evidence, drift_covariance)
         for _ in self._keyframes.add(eyes, state, look, now=0, steps=4):
             pass
@@ -136,7 +126,7 @@ class Follower:
             state = solve(state, [prior, *self._outlook.search(eyes[:1], state, level).terms], 2).state
         evidence = self._outlook.search(eyes, state, 0)
         solution = solve(state, [prior, *evidence.terms], 2)
-        agreeing = [np.square(seen.matches.residuals(solution.state)).sum(axis=1) < 9 for seen in evidence.sightings]
+        agreeing = evidence.texture.agreeing(solution.state)
         edges = sum(np.count_nonzero(np.abs(edges.residuals(solution.state)) < 2) for edges in evidence.edges)
         return _Attempt(solution, evidence, agreeing, int(edges))
 
@@ -150,8 +140,7 @@ class Follower:
         )
         self._motion.update(attempt.solution)
         self._last_pose = state.poses[0]
-        for seen, agreeing in zip(attempt.evidence.sightings, attempt.agreeing, strict=True):
-            self._keyframes.anchors.last_found[seen.slots[agreeing]] = self._now
+        self._keyframes.anchors.last_found[attempt.evidence.texture.slots[attempt.agreeing]] = self._now
 
         covariance = attempt.solution.covariance
         # On an organ with texture, an outline alone may be a wrong pose that looks alike.
@@ -170,7 +159,7 @@ class Follower:
         if attempt.patches < 0.3 * sought and not attempt.outlined:
             return False
         self._keyframe_due = self._now + 3
-        scarce = attempt.patches < IN_VIEW / 3 * len(attempt.agreeing) and self._now % (3 * _KEYFRAME_FRAMES) < 3
+        scarce = attempt.patches < IN_VIEW / 3 and self._now % (3 * _KEYFRAME_FRAMES) < 3
         return scarce or self._keyframes.is_new_view(attempt.solution.state)
 
     def _estimate(self, covariance: np.ndarray, status: Status) -> Estimate:
@@ -185,7 +174,7 @@ class Follower:
         turn[:3, :3] = turn[3:6, 3:6] = state.poses[0][:3, :3] @ self._keyframes.newest.poses[0][:3, :3].T
         self._registration_covariance = turn @ self._keyframes.covariance @ turn.T
         # The status speaks for the part in view.
-        watched = self._outlook.lookouts[0].tissue[::8] or self._organ.vertices[::100]
+        watched = self._outlook.tissue[::12] or self._organ.vertices[::100]
         self._focus = np.append(watched.mean_mm.mean(axis=0), 1)
         estimate = Estimate(state.poses[0], state.weights, "good", state.pivot_mm, turn)
         jacobian = estimate.jacobian(watched).reshape(-1, state.size)
@@ -193,11 +182,12 @@ class Follower:
 
     def _learn_colours(self, eye: Eye, attempt: _Attempt) -> None:
         """Only pixels of recognised patches teach the organ's colours, so no occluder can."""
-        seen, agreeing, state = attempt.evidence.sightings[0], attempt.agreeing[0], attempt.solution.state
-        labels = self._keyframes.anchors.labels[seen.slots]
+        seen, anchors, state = attempt.evidence.sightings[0], self._keyframes.anchors, attempt.solution.state
+        slots = self._outlook.slots[seen.which]
+        agreeing, labels = anchors.last_found[slots] == self._now, anchors.labels[slots]
         for index, label in enumerate(self._organ.labels):
             self._table.learn(label, eye.colours(seen.pixels[agreeing & (labels == index), None] + _AROUND * eye.step))
-        boundary = self._outlook.lookouts[0].boundary
+        boundary = self._outlook.boundaries[0]
         pixels = eye.camera.project(transform(state.poses[0], boundary.tissue.at(state.weights)))
         beyond_px = pixels + boundary.normals_px * np.arange(4, 16, 2)[:, None, None] * eye.step
         colours = eye.colours(beyond_px[:, boundary.outer])

@@ -67,12 +67,13 @@ class Keyframes:
                     keyframe.forget(slots)
         yield None
 
-        evidence = Outlook(self._organ, sights, self.anchors, self._table, state).search(eyes, state, 0)
-        keyframe = Keyframe(state, evidence.sightings, evidence.edges, remember(sights[0], eyes[0]))
+        outlook = Outlook(self._organ, sights, self.anchors, self._table, state)
+        evidence = outlook.search(eyes, state, 0)
+        keyframe = Keyframe(state, evidence.texture, evidence.edges, remember(sights[0], eyes[0]))
         for index, slots in added.items():
             # What another eye does not find at about the same depth is a tool, a highlight or smoke.
             for other in np.flatnonzero(alike[index]):
-                unconfirmed = np.setdiff1d(slots, evidence.sightings[other].slots)
+                unconfirmed = np.setdiff1d(slots, outlook.slots[evidence.sightings[other].which])
                 self.anchors.last_found[unconfirmed] = -1
                 keyframe.forget(unconfirmed)
         if len(self._frames) == _MOST:

@@ -37,21 +37,25 @@ def find_templates(
     grey: Grey,
     valid: np.ndarray,
     templates: np.ndarray,
+    axes_mm: np.ndarray,
     chosen: np.ndarray,
     pixels: np.ndarray,
-    warps: np.ndarray,
+    slopes: np.ndarray,
+    pose: np.ndarray,
+    finest_step: int,
     floor: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Search for `templates[chosen]` within a few of the level's pixels of `pixels`, by Lucas and Kanade's method.
 
-    Returns whether each was found, its shift (N, 2) in recorded pixels, and the matrix (N, 2, 2) that turns such a
-    shift into standard deviations. No standard deviation is under `floor`, in the level's pixels.
+    Each is warped by its `axes_mm` (3, 2), turned by the pose and projected by its `slopes` (2, 3). Returns whether
+    each was found, its shift (N, 2) in recorded pixels, and the equations (N, 2, 4) for a move in space that would
+    cause that shift. No standard deviation is under `floor`, in the level's pixels.
     """
-    count = len(chosen)
-    found, shifts, whitening = np.zeros(count, np.bool_), np.zeros((count, 2)), np.zeros((count, 2, 2))
+    count, turn = len(chosen), pose[:3, :3] / finest_step
+    found, shifts, rows = np.zeros(count, np.bool_), np.zeros((count, 2)), np.zeros((count, 2, 4))
     placing = (float(grey.origin_px[0]), float(grey.origin_px[1]), float(grey.step), floor)
-    _find(grey.pixels, valid, templates, chosen, pixels, warps, placing, found, shifts, whitening)
-    return found, shifts, whitening
+    _find(grey.pixels, valid, templates, axes_mm, chosen, pixels, slopes, turn, placing, found, shifts, rows)
+    return found, shifts, rows
 
 
 @kernel
@@ -89,18 +93,25 @@ def _find(
     grey: np.ndarray,
     valid: np.ndarray,
     templates: np.ndarray,
+    axes_mm: np.ndarray,
     chosen: np.ndarray,
     pixels: np.ndarray,
-    warps: np.ndarray,
+    slopes: np.ndarray,
+    turn: np.ndarray,
     placing: tuple[float, float, float, float],
     found: np.ndarray,
     shifts: np.ndarray,
-    whitening: np.ndarray,
+    rows: np.ndarray,
 ) -> None:
     origin_u, origin_v, step, floor = placing
-    size, samples = SIDE**2, np.empty(SIDE**2, np.float32)
+    size, samples, warp = SIDE**2, np.empty(SIDE**2, np.float32), np.empty((2, 2))
     for i in range(len(chosen)):
-        template, warp = templates[chosen[i]], warps[i]
+        template, axes = templates[chosen[i]], axes_mm[chosen[i]]
+        warp[:] = 0
+        for k in range(3):
+            for j in range(2):
+                turned = turn[k, 0] * axes[0, j] + turn[k, 1] * axes[1, j] + turn[k, 2] * axes[2, j]
+                warp[0, j], warp[1, j] = warp[0, j] + slopes[i, 0, k] * turned, warp[1, j] + slopes[i, 1, k] * turned
         if warp[0, 0] * warp[1, 1] - warp[0, 1] * warp[1, 0] < 0.1:  # Edge on, turned away or far off.
             continue
         a, b, c, d = template[-4], template[-3], template[-2], template[-1]
@@ -131,8 +142,9 @@ def _find(
                     noise = _CORRELATED_NOISE**2 * max(energy - explained, 0) / size / gain**2
                     xx, xy = noise * (uu * uu + uv * uv) + floor**2, noise * (uu * vu + uv * vv)
                     yy = noise * (vu * vu + vv * vv) + floor**2
-                    rest = np.sqrt(yy - xy * xy / xx) * step
-                    whitening[i, 0, 0], whitening[i, 1, 0] = 1 / (np.sqrt(xx) * step), -xy / xx / rest
-                    whitening[i, 1, 1] = 1 / rest
                     found[i], shifts[i, 0], shifts[i, 1] = True, du * step, dv * step
+                    across, down = 1 / (np.sqrt(xx) * step), 1 / (np.sqrt(yy - xy * xy / xx) * step)
+                    for k in range(4):
+                        x, y = (slopes[i, 0, k], slopes[i, 1, k]) if k < 3 else (du * step, dv * step)
+                        rows[i, 0, k], rows[i, 1, k] = x * across, (y - x * xy / xx) * down
                 break

@@ -1,0 +1,56 @@
+"""The first frame: its registration solved again with what the colours add."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from prereglib.fitting.priors import GaussianPrior, ShapePrior
+from prereglib.fitting.solver import State, Term, solve
+from prereglib.registration.race import loosen
+from prereglib.registration.result import Registration
+from prereglib.registration.terms import DepthTerm
+from prereglib.tracking.anchors import Anchors
+from prereglib.tracking.colours import ColourTable
+from prereglib.tracking.eye import Eye
+from prereglib.tracking.organ import Organ, Sight
+from prereglib.tracking.outlook import Outlook
+
+_SCHEDULE = ((2, 30.0), (2, 10.0), (1, 3.0), (1, 1.0), (0, 1.0), (0, 1.0))
+"""The level at which edges are sought, and how much stiffer than the catalog the organ is held."""
+
+
+def refine_start(
+    organ: Organ,
+    registration: Registration,
+    table: ColourTable,
+    look: Callable[[State], list[Sight]],
+    eyes: Sequence[Eye],
+) -> tuple[State, list[Term]]:
+    """The state that also fits the outline, and the registration's own terms, its prior included."""
+    start = registration.estimates[0]
+    state = State((start.ct_to_camera,), start.weights, start.pivot_mm)
+    terms = [_on_the_organ(term, table, table.bits(organ.labels), eyes[0]) for term in registration.terms]
+    recalled = GaussianPrior(start.ct_to_camera, np.linalg.inv(start.covariance), start.weights)
+    no_anchors = Anchors(len(state.weights))
+    for level, stiffness in _SCHEDULE:
+        evidence = [*loosen(terms, 2**level), ShapePrior(stiffness)] if terms else [recalled]
+        edges = Outlook(organ, look(state), no_anchors, table, state).search(eyes, state, level).edges
+        state = solve(state, [*evidence, *edges], 3).state
+    return state, evidence
+
+
+def _on_the_organ(term: Term, table: ColourTable, bits: int, eye: Eye) -> Term:
+    """A depth term without the points of the fat that the organ lies in, onto which they would lift it."""
+    if not isinstance(term, DepthTerm) or term.masked:
+        return term
+    points = term.points
+    around_px = points.pixels[:, None] + np.mgrid[-4:5:4, -4:5:4].reshape(2, -1).T * eye.step
+    u, v = np.rint(around_px).astype(int).reshape(-1, 2).clip(0, (eye.camera.width - 1, eye.camera.height - 1)).T
+    kept = table.probability(eye.picture[v, u], bits).reshape(len(points), -1).mean(axis=1) > 0.7
+    if kept.sum() < 30:
+        return term
+    points = replace(
+        points, points_mm=points.points_mm[kept], pixels=points.pixels[kept], sigma_mm=points.sigma_mm[kept]
+    )
+    return replace(term, points=points, masked=True)
