@@ -56,9 +56,10 @@ def train(source: Path, output: Path, organ: str | None, coordinates: str, cache
     require_extra("network", "torch", "safetensors")
     given = {name: value for name, value in choices.items() if value is not None}
     validated(TrainingSettings, given, Path("prereg train"))
+    defaults: dict[str, Any] = {}
     with progress_bars() as progress:
         if source.is_dir():
-            surfaces, defaults = read_cohort(source, coordinates.upper(), progress), {}
+            surfaces = read_cohort(source, coordinates.upper(), progress)
         else:
             surfaces, defaults = _of_case(source, organ, cache, progress)
         weights = train_network(surfaces, TrainingSettings(**defaults | given), use_cache=cache, progress=progress)

@@ -16,7 +16,7 @@ MODEL = "facebook/sam2.1-hiera-tiny"
 REVISION = "de431c4043854a71d8101e17995dfe596bf101a5"
 FILES = ("config.json", "model.safetensors")
 _SIDE_PX = 1024
-_MEAN, _DEVIATION = np.float32([(0.485, 0.456, 0.406), (0.229, 0.224, 0.225)])
+_MEAN, _DEVIATION = np.array([(0.485, 0.456, 0.406), (0.229, 0.224, 0.225)], np.float32)
 
 
 def is_downloaded() -> bool:
@@ -60,7 +60,7 @@ class ClickOutliner:
         height, width = self._picture.shape[:2]
         OutlinePrompt.model_validate({"inside": inside, "outside": outside, "box": box}).check_within(width, height)
         # To SAM, a box is two more clicks, labelled 2 and 3.
-        corners = [] if box is None else np.sort(np.reshape(box, (2, 2)).clip(0, (width - 1, height - 1)), axis=0)
+        corners = np.sort(np.reshape([] if box is None else box, (-1, 2)).clip(0, (width - 1, height - 1)), axis=0)
         labels = np.array([2, 3][: len(corners)] + [1] * len(inside) + [0] * len(outside))
         points = (np.array([*corners, *inside, *outside]) + 0.5) * _SIDE_PX / (width, height) - 0.5
         # SAM learnt to correct its own last answer, and follows several clicks far worse without one to correct.
@@ -113,7 +113,7 @@ def _load(folder: Path) -> Any:
 
     logging.disable_progress_bar()
     try:
-        model, report = Sam2Model.from_pretrained(
+        loaded: Any = Sam2Model.from_pretrained(
             folder,
             config=Sam2Config.from_json_file(folder / FILES[0]),
             use_safetensors=True,
@@ -124,6 +124,7 @@ def _load(folder: Path) -> Any:
         )
     except Exception as error:  # A wrong or damaged file surfaces as any of a dozen unrelated errors.
         raise InputError(f"{folder} does not hold a readable SAM 2.1: {error}") from error
+    model, report = loaded
     if report["missing_keys"]:
         raise InputError(f"{folder / FILES[1]} lacks some of SAM 2.1's weights.")
     return model.to(torch.device("cuda" if torch.cuda.is_available() else "cpu"))

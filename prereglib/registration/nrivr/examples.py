@@ -14,7 +14,7 @@ _UNGUIDED_SHARE = 0.25
 _FRAME_ERROR = np.array([0.1, 0.1, 0.1, 0.06])
 """A typical error of the first pass, in the terms of `Frames.disturbed`."""
 _PLACES = (np.arange(POINTS) / POINTS).astype(np.float32)
-_WAVES = np.float32([wave(2 * np.pi * k * _PLACES) / k**0.7 for k in range(2, 26) for wave in (np.sin, np.cos)])
+_WAVES = np.array([wave(2 * np.pi * k * _PLACES) / k**0.7 for k in range(2, 26) for wave in (np.sin, np.cos)])
 
 
 @dataclass(frozen=True, eq=False)
