@@ -18,6 +18,8 @@ _MODULES = {
     "run_demo": "workflow.demo",
     "run_batch": "workflow.batch",
     "export": "workflow.exports",
+    "build_model": "workflow.model",
+    "load_case": "io.case",
     "load_job": "workflow.load",
     "Job": "workflow.job",
     "register": "workflow.steps",

@@ -25,9 +25,9 @@ def demo(output: Path, organ: Literal["kidney", "liver"]) -> None:
 
     with progress_bars() as progress:
         done = run_demo(output, organ, progress=progress)
-    if done.errors_mm:
-        click.echo(f"Mean error on the rendered phantom: {sum(done.errors_mm.values()) / len(done.errors_mm):.2f} mm")
-    for name, error_mm in done.errors_mm.items():
-        click.echo(f"  {name}: {error_mm:.2f} mm")
+    if (error_mm := done.evaluation.error_mm) is not None and done.evaluation.targets:
+        click.echo(f"Mean error on the rendered phantom: {error_mm:.2f} mm")
+        for name, errors in done.evaluation.targets.by_name.items():
+            click.echo(f"  {name}: {errors.mean_mm:.2f} mm")
     echo_result(done.result, done.result_folder)
     click.echo(f"Case file to copy: {done.case_path}")

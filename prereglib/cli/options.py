@@ -42,7 +42,10 @@ def progress_bars() -> Iterator[Progress]:
     """A `Progress` that shows the current step on standard error, if that is a terminal."""
     from tqdm import tqdm
 
-    with tqdm(disable=None, leave=False, bar_format="{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed}<{remaining}]") as bar:
+    tqdm.monitor_interval = 0  # It needs no thread of its own while `miniters` is fixed.
+    with tqdm(
+        disable=None, leave=False, miniters=1, bar_format="{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed}<{remaining}]"
+    ) as bar:
         current = None
 
         def show(step: str, done: int, total: int) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import cv2
 import numpy as np
 
 from prereglib.catalog.anatomy import Anatomy
@@ -16,7 +17,19 @@ from prereglib.geometry.silhouette import silhouette
 from prereglib.io.frame_table import FrameResult, FrameTable, Target
 from prereglib.registration.result import LandmarkResidual, LineResidual, Rival
 
-__all__ = ["FrameResult", "FrameTable", "Result", "Target"]
+__all__ = ["FrameResult", "FrameTable", "Result", "Target", "fingerprint"]
+
+
+def fingerprint(picture: np.ndarray) -> list[int]:
+    """A picture's mean brightness in 6 × 4 cells: too little to show anything, and unchanged by re-encoding."""
+    return (
+        cv2.resize(picture[::4, ::4], (6, 4), interpolation=cv2.INTER_AREA)
+        .mean(axis=2)
+        .round()
+        .astype(int)
+        .ravel()
+        .tolist()
+    )
 
 
 @dataclass(eq=False, repr=False)
@@ -40,6 +53,8 @@ class Result:
     timing: dict[str, float | None] = field(default_factory=dict)
     tool_colours: np.ndarray | None = None
     """(N, N, N) bool over red, green and blue: the colours of the tools that the user marked."""
+    fingerprints: dict[int, list[int]] = field(default_factory=dict)
+    """For each marked frame, its `fingerprint`, by which another recording is told from the right one."""
     frames: FrameTable = field(init=False)
 
     def __post_init__(self) -> None:

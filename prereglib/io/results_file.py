@@ -44,6 +44,7 @@ def result_to_arrays(result: Result) -> dict[str, np.ndarray]:
         "settings": result.settings,
         "versions": result.versions,
         "timing": result.timing,
+        "fingerprints": result.fingerprints,
     }
     text = json.dumps(header, default=lambda array: array.tolist())
     arrays = {"header": np.frombuffer(text.encode(), np.uint8), "frames": result.frames.records.view(np.uint8)}
@@ -91,6 +92,7 @@ def result_from_arrays(arrays: Mapping[str, np.ndarray]) -> Result:
         header["versions"],
         header["timing"],
         arrays["tool_colours"].astype(bool) if "tool_colours" in arrays else None,
+        {int(frame): levels for frame, levels in header["fingerprints"].items()},
     )
     result.frames.add_rows(arrays["frames"].tobytes())
     return result

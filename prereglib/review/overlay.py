@@ -19,9 +19,10 @@ from prereglib.review.overlay_lines import Colour, outlines_px, stroke, write_ca
 if TYPE_CHECKING:
     from prereglib.io.results import Result
 
-# Okabe and Ito's palette, without the vermilion that tissue would hide. No meaning rests on colour alone.
-_ORGAN_COLOURS = ((86, 180, 233), (255, 255, 255), (204, 121, 167))
-_STRUCTURE_COLOURS = ((240, 228, 66), (0, 158, 115), (0, 114, 178), (230, 159, 0), (204, 121, 167))
+# Tissue is red to yellow and fairly dark, so these differ from it in lightness, and from each other along the
+# blue-yellow axis, which red-green colour blindness keeps. No meaning rests on colour alone.
+_ORGAN_COLOURS = ((255, 255, 255), (200, 190, 255))
+_STRUCTURE_COLOURS = ((250, 240, 60), (90, 200, 255), (170, 255, 200), (70, 110, 255), (255, 170, 220))
 _DEEPEST_MM = 40.0
 """The depth at which shading is faintest."""
 _SIGHT_LINES = 20

@@ -15,11 +15,11 @@ from prereglib.io.results_folder import file_name, source_of, staged_outputs
 from prereglib.io.schema import relative_path
 from prereglib.progress import Progress, silent
 from prereglib.threads import thread_count, thread_environment
-from prereglib.workflow.cohort import COHORT_FILES, cohort_figures, write_cohort
 
 if TYPE_CHECKING:
     from distributed import Client
 
+_COHORT_FILES = ("cohort.csv", "cohort.html")
 _WORKER_BYTES = 1.5 * 2**30
 _LOOPBACK = "127.0.0.1"
 
@@ -59,13 +59,15 @@ def run_batch(
     output = Path(output).absolute()
     folders = _folders(cases, output)
     outcomes = {}
-    with staged_outputs(output, "cohort", expected=COHORT_FILES) as staging:
+    with staged_outputs(output, "cohort", expected=_COHORT_FILES) as staging:
         with _client(scheduler, workers, threads, len(folders)) as client:
             paths = {
                 client.submit(_run_one, path, folder, preset, cache, threads, pure=False): path
                 for path, folder in folders.items()
             }
             progress("Cases", 0, len(paths))
+            from prereglib.workflow.cohort import write_cohort
+
             for future in as_completed(paths, loop=client.loop):
                 path = paths[future]
                 if future.cancelled():
@@ -96,7 +98,7 @@ def _folders(cases: Iterable[str | Path], output: Path) -> dict[Path, Path]:
         names[path] = file_name(name.strip()) if isinstance(name, str) else ""
     if not names:
         raise InputError("there are no cases to run")
-    taken = [name.casefold() for name in (*names.values(), *COHORT_FILES)]
+    taken = [name.casefold() for name in (*names.values(), *_COHORT_FILES)]
     folders = {}
     for path, name in names.items():
         digest = hashlib.sha256(os.fsencode(relative_path(path, output))).hexdigest()[:10]
@@ -127,9 +129,7 @@ def _client(scheduler: str | None, workers: int | None, threads: int, case_count
             host=_LOOPBACK,
             security=True,
             dashboard_address=f"{_LOOPBACK}:0",
-            worker_dashboard_address=f"{_LOOPBACK}:0",
             scheduler_kwargs={"dashboard": False},
-            dashboard=False,
             memory_limit=0,
             silence_logs=logging.CRITICAL,
             env=thread_environment(threads),
@@ -142,6 +142,7 @@ def _client(scheduler: str | None, workers: int | None, threads: int, case_count
 def _run_one(path: Path, folder: Path, preset: str | None, cache: bool, threads: int) -> CaseOutcome:
     os.environ.update(thread_environment(threads))
     from prereglib.io.results_file import load_result
+    from prereglib.workflow.cohort import cohort_figures
     from prereglib.workflow.load import case_key, open_case
     from prereglib.workflow.run import run_case
 

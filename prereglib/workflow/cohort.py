@@ -2,15 +2,16 @@
 
 import statistics
 from collections.abc import Mapping
-from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-if TYPE_CHECKING:
-    from prereglib.io.results import Result
+import numpy as np
 
-COHORT_FILES = ("cohort.csv", "cohort.html")
+from prereglib.io.frame_table import STATUSES
+from prereglib.io.results import Result
+from prereglib.io.results_tables import write_table
+from prereglib.review.page import Content, section, table, tag, write_page
+
 _HEADINGS = {
     "kind": "Kind",
     "frames": "Frames",
@@ -23,32 +24,14 @@ _HEADINGS = {
     "register_s": "Registering (s)",
     "frame_ms": "A frame (ms)",
 }
-_PAGE = """<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<title>PreRegExtension cohort</title>
-<style>
-body {{ font: 15px/1.5 system-ui, sans-serif; margin: 2em auto; max-width: 75em; padding: 0 1em }}
-table {{ border-collapse: collapse; font-variant-numeric: tabular-nums }}
-th, td {{ border-bottom: 1px solid #ccc; padding: .3em .7em; text-align: right }}
-th:first-child {{ text-align: left }}
-</style>
-<h1>Cohort</h1>
-<p>{done} of {count} cases have a result. For research, not clinical use.</p>
-<table><thead><tr><th>Case{headings}</thead><tbody>
-{rows}
-</tbody><tfoot><tr><th>Median{medians}</tfoot></table>
-<p>The radius is the method's own estimate of its 3D uncertainty. The fits in pixels say how well the model matches the
-user's marks; they are not accuracy at the tumour. <code>prereg evaluate</code> measures that against a truth.</p>
-</html>
-"""
+_CAUTION = (
+    "The radius is the method's own estimate of its 3D uncertainty. The fits in pixels say how well the model matches "
+    "the user's marks, and are not accuracy at the tumour: prereg evaluate measures that."
+)
 
 
-def cohort_figures(result: "Result") -> dict[str, object]:
+def cohort_figures(result: Result) -> dict[str, object]:
     """A case's row. A frame counts with its worst organ's status."""
-    import numpy as np
-
-    from prereglib.io.frame_table import STATUSES
-
     records = result.frames.records
     radii_mm, worst = records["target_radius95_mm"], records["status"].max(axis=1)
     samples = {status: worst == code for code, status in enumerate(STATUSES)} | {
@@ -63,27 +46,24 @@ def cohort_figures(result: "Result") -> dict[str, object]:
 
 def write_cohort(folder: Path, figures: Mapping[str, Mapping[str, object]]) -> None:
     """`figures` holds each case's row by its folder's name, and is empty for a case that failed."""
-    from prereglib.io.results_tables import write_table
-
     cells = {name: [row.get(column, "") for column in _HEADINGS] for name, row in figures.items()}
     rows = ([name, "done" if figures[name] else "failed", *row] for name, row in cells.items())
     write_table(folder / "cohort.csv", ["case", "outcome", *_HEADINGS], rows)
 
-    lines = [
-        f'<tr><th><a href="{quote(name)}/report.html">{escape(name)}</a>'
-        + "".join(f"<td>{escape(str(c))}" for c in row)
-        if figures[name]
-        else f"<tr><th>{escape(name)}<td><b>failed</b>" + "<td>" * (len(row) - 1)
-        for name, row in cells.items()
-    ]
-    numbers = [
+    lines: list[list[Content]] = []
+    for name, row in cells.items():
+        if figures[name]:
+            lines.append([tag("a", name, href=f"{quote(name)}/report.html"), *map(str, row)])
+        else:
+            lines.append([name, tag("span", "failed", class_="lost"), *map(str, row[1:])])
+    columns = [
         [cell for cell in column if isinstance(cell, int | float)] for column in zip(*cells.values(), strict=True)
     ]
-    page = _PAGE.format(
-        done=sum(map(bool, figures.values())),
-        count=len(figures),
-        headings="".join(f"<th>{heading}" for heading in _HEADINGS.values()),
-        rows="\n".join(lines),
-        medians="".join(f"<td>{statistics.median(column):g}" if column else "<td>" for column in numbers),
+    lines.append([tag("b", "Median"), *(f"{statistics.median(column):g}" if column else "" for column in columns)])
+    title = f"{sum(map(bool, figures.values()))} of {len(figures)} cases have a result"
+    write_page(
+        folder / "cohort.html",
+        "PreRegExtension cohort",
+        tag("p", "For research only. Not for diagnosis or for guiding treatment.", class_="aside"),
+        section(title, _CAUTION, table(["Case", *_HEADINGS.values()], lines)),
     )
-    (folder / "cohort.html").write_text(page, encoding="utf-8")

@@ -4,17 +4,16 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-
 from prereglib.errors import InputError
 from prereglib.extras import require_extra
 from prereglib.io.case import load_case, save_case
 from prereglib.io.results import Result
 from prereglib.io.results_folder import source_of, staged_outputs
 from prereglib.phantom.settings import PhantomSettings
-from prereglib.phantom.truth import Phantom
 from prereglib.progress import Progress, silent
+from prereglib.review.evaluation import Evaluation
 from prereglib.workflow.cache import cache_key
+from prereglib.workflow.evaluate import evaluate
 from prereglib.workflow.run import run_case
 
 _SCENES = {
@@ -28,8 +27,8 @@ class Demo:
     case_path: Path
     result_folder: Path
     result: Result
-    errors_mm: dict[str, float]
-    """Each target's mean distance from the truth, over the frames that are not lost."""
+    evaluation: Evaluation
+    """The result against the phantom's truth."""
 
 
 def run_demo(output: str | Path, organ: Literal["kidney", "liver"] = "kidney", *, progress: Progress = silent) -> Demo:
@@ -48,12 +47,7 @@ def run_demo(output: str | Path, organ: Literal["kidney", "liver"] = "kidney", *
         with staged_outputs(case_path.parent, "demo case", source=source, expected=["case.toml"]) as staging:
             _write_case(staging, settings, progress)
     result = run_case(case_path, output / "result", progress=progress)
-    errors_mm = {}
-    for name, true_mm in Phantom(settings).targets_mm.items():
-        found = [(frame, row.targets[name]) for frame, row in result.frames.items() if name in row.targets]
-        if distances := [np.linalg.norm(at.position_mm - true_mm[frame]) for frame, at in found if at.status != "lost"]:
-            errors_mm[name] = float(np.mean(distances))
-    return Demo(case_path, output / "result", result, errors_mm)
+    return Demo(case_path, output / "result", result, evaluate(result, case_path.parent / "truth"))
 
 
 def _write_case(folder: Path, settings: PhantomSettings, progress: Progress) -> None:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from prereglib.catalog.deformation import GridModes
 from prereglib.catalog.model import OrganModel
 from prereglib.catalog.volume import Volume
 from prereglib.fitting.fit import OrganFit
@@ -41,11 +40,12 @@ def write_meshes(folder: Path, result: Result, frame: int) -> None:
 
 def write_displacement(folder: Path, result: Result, frame: int) -> None:
     """The field that deforms the CT before the pose is applied, on the model's own grid."""
+    from prereglib.catalog.warp import displacement_field
     from prereglib.io.anatomy_volumes import write_volume
 
     for model, fit in _found(result, frame):
         path = folder / "displacement-ct-lps" / file_name(model.name) / f"{frame:06d}.nrrd"
-        write_volume(path, _displacement(model.modes, fit.weights))
+        write_volume(path, displacement_field(model, fit.weights))
 
 
 def write_warped_ct(folder: Path, result: Result, frame: int, ct: Volume) -> None:
@@ -87,17 +87,13 @@ def _found(result: Result, frame: int) -> Iterator[tuple[OrganModel, OrganFit]]:
     return ((result.anatomy.organs[organ], fit) for organ, fit in fits.items() if fit.status != "lost")
 
 
-def _displacement(modes: GridModes, weights: np.ndarray) -> Volume:
-    index_to_ct = np.diag([*[modes.spacing_mm] * 3, 1.0])
-    index_to_ct[:3, 3] = modes.origin_mm
-    return Volume(modes.mean_mm + modes.modes_mm @ weights, index_to_ct)
-
-
 def _fine_field(model: OrganModel, fit: OrganFit, points_mm: np.ndarray) -> "sitk.Image":
     """The displacement on a subdivided grid, which holds the points both before and after they move."""
-    import SimpleITK as sitk
 
-    modes, values = model.modes, _displacement(model.modes, fit.weights).values
+    from prereglib.catalog.images import to_image
+    from prereglib.catalog.warp import displacement_field
+
+    modes, values = model.modes, displacement_field(model, fit.weights).values
     reach_mm = np.abs(values).max() + 3 * _FINE_MM
     low = np.floor((points_mm.min(axis=0) - reach_mm - modes.origin_mm) / modes.spacing_mm).astype(int)
     high = np.ceil((points_mm.max(axis=0) + reach_mm - modes.origin_mm) / modes.spacing_mm).astype(int)
@@ -106,10 +102,9 @@ def _fine_field(model: OrganModel, fit: OrganFit, points_mm: np.ndarray) -> "sit
         position = np.arange(low[axis] * parts, high[axis] * parts + 1) / parts
         blend = np.array([np.interp(position, np.arange(count), node) for node in np.eye(count)])
         values = np.moveaxis(np.tensordot(values, blend, (axis, 0)), -1, axis)
-    field = sitk.GetImageFromArray(np.ascontiguousarray(values.transpose(2, 1, 0, 3)), isVector=True)
-    field.SetOrigin((modes.origin_mm + low * modes.spacing_mm).tolist())
-    field.SetSpacing([modes.spacing_mm / parts] * 3)
-    return field
+    index_to_ct = np.diag([*[modes.spacing_mm / parts] * 3, 1.0])
+    index_to_ct[:3, 3] = modes.origin_mm + low * modes.spacing_mm
+    return to_image(Volume(values, index_to_ct))
 
 
 def _affine(pose: np.ndarray) -> "sitk.AffineTransform":

@@ -1,24 +1,27 @@
 """A result in the formats that other tools read."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from prereglib.catalog.volume import Volume
 from prereglib.errors import InputError
 from prereglib.io.recording import Recording
-from prereglib.io.results import Result
+from prereglib.io.results import Result, fingerprint
 from prereglib.io.results_folder import staged_outputs
 from prereglib.io.results_tables import write_poses, write_targets
 from prereglib.progress import Progress, silent
 from prereglib.review.overlay import OverlayStyle
+from prereglib.review.report import key_frames, write_report
 from prereglib.workflow import export_geometry
 from prereglib.workflow.cache import cache_key
-from prereglib.workflow.drawing import FrameWriter, Images, overlay_writer, replay, write_masks
+from prereglib.workflow.drawing import FrameWriter, overlay_writer, replay, write_masks
 from prereglib.workflow.export_kinds import EXPORT_KINDS
 
-_REPORT_FRAMES = 4
+_SAME_PICTURE_LEVELS = 4
 
 
 def export(
@@ -64,24 +67,13 @@ def export(
             export_geometry.write_catalog_meshes(staging, result)
         _write_pictures(staging, result, kinds, chosen, recording, style or OverlayStyle(), progress)
         if "report" in kinds:
-            shown = replay(result, recording, report_frames(chosen))
-            write_run_report(staging / "report.html", result, {found.frame: images for found, images in shown})
+            pictures = {
+                found.frame: images for found, images in replay(result, recording, key_frames(chosen)) if images
+            }
+            write_report(staging / "report.html", result, pictures=pictures)
         if "scene" in kinds and write_scene:
             progress("Writing the scene", 0, 1)
             write_scene(staging / "scene.mrb", result, ct=ct)
-
-
-def report_frames(frames: Sequence[int]) -> set[int]:
-    """The few frames whose pictures a report shows: spread evenly from the first to the last."""
-    return {frames[round(i * (len(frames) - 1) / (_REPORT_FRAMES - 1))] for i in range(_REPORT_FRAMES) if frames}
-
-
-def write_run_report(path: Path, result: Result, pictures: Mapping[int, Images]) -> None:
-    if not (Path(__file__).parents[1] / "review/report.py").exists():  # Until the report is committed.
-        return
-    from prereglib.review.report import write_report
-
-    write_report(path, result, pictures={frame: images for frame, images in pictures.items() if images})
 
 
 def _check(
@@ -106,6 +98,9 @@ def _check(
                 f"the recording has {len(recording)} frames of {recording.size[0]}×{recording.size[1]}, and the "
                 f"result came from {result.frame_count} of {left.width}×{left.height}; give the case that was run"
             )
+        for frame, levels in list(result.fingerprints.items())[: int(recording.has_pictures)]:
+            if np.abs(np.subtract(fingerprint(recording.frame(frame)["left"]), levels)).mean() > _SAME_PICTURE_LEVELS:
+                raise InputError(f"frame {frame} is not the picture that was registered; give the case that was run")
 
 
 def _write_pictures(

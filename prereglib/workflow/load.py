@@ -9,21 +9,26 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
+from prereglib.catalog.anatomy import attach_marks
 from prereglib.errors import InputError
 from prereglib.fitting.fit import OrganFit
+from prereglib.io.anatomy import content_of, read_marks
 from prereglib.io.annotations import read_annotations
 from prereglib.io.camera_poses import read_camera_poses
 from prereglib.io.case import Case, load_case
 from prereglib.io.recording import open_recording
 from prereglib.progress import Progress, silent
 from prereglib.workflow.cache import cache_key
+from prereglib.workflow.check_marks import check_marks, doubts_about_marks
 from prereglib.workflow.job import Job
-from prereglib.workflow.prepare import prepare_anatomy
+from prereglib.workflow.prepare import named_network, prepare_models
 
 
 def open_case(case: str | Path | Case, preset: str | None = None) -> Case:
-    """The case, with one preset for registration and tracking if one is given."""
+    """The case, with the network that its model file names, and one preset throughout if one is given."""
     case = case if isinstance(case, Case) else load_case(case)
+    if case.registration.network is None and (network := named_network(case.anatomy)):
+        case = case.model_copy(update={"registration": case.registration.model_copy(update={"network": network})})
     if preset is None:
         return case
     if preset not in ("default", "paper"):
@@ -45,16 +50,18 @@ def load_job(
         camera_poses = read_camera_poses(case)
         start = time.perf_counter()
         published = (case.tracking if case.video else case.registration).preset
-        anatomy = prepare_anatomy(
+        marks = read_marks(case.anatomy)
+        models = prepare_models(
             case.anatomy, preset=published, seed=case.registration.seed, use_cache=cache, progress=progress
         )
+        anatomy = attach_marks(models.organs, *marks, models.notes, case.anatomy.follows)
         job = Job(
             replace(anatomy, notes=_without_paths([*anatomy.notes, *(recording.notes if recording else ())], case)),
             registration=case.registration,
             tracking=case.tracking,
             camera_poses=camera_poses,
             prepare_s=time.perf_counter() - start,
-            provenance={"catalog": case.anatomy.catalog.model_dump(mode="json"), "output": case.output.model_dump()},
+            provenance={"model": models.record | {"network": None}, "output": case.output.model_dump()},
         )
         if recording is not None and (case.annotations or case.video or case.images):
             job = _with_annotations(replace(job, rig=recording.rig, recording=recording), case, cache)
@@ -62,7 +69,9 @@ def load_job(
                 raise InputError(
                     f"{case.path}: no annotation has landmarks, a mask or traced lines, so there is nothing to register"
                 )
-        job = _with_networks(job, cache, progress)
+            check_marks(job, case)
+            job = replace(job, anatomy=replace(job.anatomy, notes=[*job.anatomy.notes, *doubts_about_marks(job)]))
+        job = with_networks(job, cache, progress)
         stack.pop_all()
     return job
 
@@ -81,7 +90,7 @@ def input_paths(value: object, key: str = "") -> Iterator[tuple[str, Path]]:
 
 def case_key(case: Case) -> str:
     """A digest of all that a case's result depends on: its settings, its files' content and our code."""
-    return cache_key(case, code=["**/*.py"])
+    return cache_key(content_of(case.model_dump()), code=["**/*.py"])
 
 
 def _with_annotations(job: Job, case: Case, cache: bool) -> Job:
@@ -98,7 +107,8 @@ def _with_annotations(job: Job, case: Case, cache: bool) -> Job:
     for index, (entry, annotation) in enumerate(zip(case.annotations, annotations, strict=True)):
         if entry.pose is None and entry.outline is None:
             continue
-        organ = _organ_of(entry.organ, job, case)
+        organ = annotation.organ
+        assert organ is not None
         model = anatomy.organs[organ]
         if entry.pose is not None:
             fit = OrganFit(np.array(entry.pose), np.zeros(model.modes.mode_count), "doubtful")
@@ -112,7 +122,7 @@ def _with_annotations(job: Job, case: Case, cache: bool) -> Job:
                     f"{case.path}: annotations[{index + 1}].outline needs a picture of the {entry.eye} eye"
                 )
             annotations[index] = with_outline(
-                replace(annotation, organ=organ),
+                annotation,
                 entry.outline,
                 picture,
                 organ_labels=list(model.meshes),
@@ -122,17 +132,13 @@ def _with_annotations(job: Job, case: Case, cache: bool) -> Job:
     return replace(job, annotations=annotations, starts=starts)
 
 
-def _organ_of(name: str | None, job: Job, case: Case) -> str:
-    organs = [organ for organ in job.anatomy.organs if name is None or organ.casefold() == name.casefold()]
-    if len(organs) != 1:
-        raise InputError(f"{case.path}: a pose or outline needs organ = one of {', '.join(job.anatomy.organs)}")
-    return organs[0]
-
-
-def _with_networks(job: Job, cache: bool, progress: Progress) -> Job:
+def with_networks(job: Job, cache: bool, progress: Progress) -> Job:
+    """The job with the LCENNs that its settings name, or ask to have trained."""
     settings = job.registration
     # A video's first frame is registered by the default method, which needs no network beside landmarks.
-    unused = job.is_video and all(job.clicked(job.marked_frames[0], organ) for organ in job.anatomy.organs)
+    unused = job.is_video and all(
+        job.clicked(at, organ) for at in job.marked_frames[:1] for organ in job.anatomy.organs
+    )
     if not (settings.network or settings.train_network or (settings.preset == "paper" and not unused)):
         return job
     from prereglib.workflow.network import network_for

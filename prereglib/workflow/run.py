@@ -1,8 +1,11 @@
 """A whole run, from a case or a job to the output folder."""
 
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 from prereglib.errors import InputError
@@ -15,13 +18,15 @@ from prereglib.io.results_partial import PartialRun
 from prereglib.io.results_tables import write_poses, write_summary, write_targets
 from prereglib.progress import Progress, silent
 from prereglib.review.overlay import OverlayStyle
+from prereglib.review.report import key_frames, write_report
+from prereglib.threads import thread_count
 from prereglib.workflow.drawing import Images, in_background, overlay_writer, replay, write_masks
 from prereglib.workflow.export_geometry import write_catalog_meshes, write_displacement, write_meshes
-from prereglib.workflow.exports import report_frames, write_run_report
 from prereglib.workflow.job import Job
 from prereglib.workflow.load import case_key, input_paths, load_job, open_case
 
 RESULT_OWNER = "result"
+_DECODED_FRAMES = 8
 _ALWAYS_WRITTEN = (RESULT_NAME, "summary.json", "targets.csv", "report.html")
 
 
@@ -71,6 +76,8 @@ def write_result(
 def _run(
     job: Job, staging: Path, settings: OutputSection, partial: PartialRun, earlier: Result | None, progress: Progress
 ) -> Result:
+    if job.is_video and thread_count() > 1:
+        job = _decode_while_importing(job)
     from prereglib.workflow.stills import add_notes, new_result
 
     if not job.frame_count:
@@ -90,7 +97,7 @@ def _run(
     # Frames that finish once each and in order are drawn at once, which saves decoding them again.
     in_order = job.marked_frames == [0] and not job.tracking.smooth and not earlier
 
-    def finished() -> Iterator[tuple[FrameResult, Images]]:
+    def finished() -> Generator[tuple[FrameResult, Images], None, None]:
         for found, images in steps.track(job, result, progress=progress):
             if images:  # Smoothed frames come without pictures, and are no place to resume from.
                 partial.add(result, found)
@@ -100,8 +107,8 @@ def _run(
             yield from _replayed(job, result, progress)
 
     try:
-        with closing(finished()) as frames:  # type: ignore[type-var]
-            _write(staging, job, result, settings, frames)
+        with closing(finished()) as frames:
+            _write(staging, job, result, settings, frames, growing=True)
     except InputError:
         if partial.begun:
             partial.discard()
@@ -113,6 +120,16 @@ def _run(
     return result
 
 
+def _decode_while_importing(job: Job) -> Job:
+    """Seeking the annotated frames and importing the methods take a second each, and can share it."""
+    frames = sorted({annotation.frame for annotation in job.annotations})[:_DECODED_FRAMES]
+    with ThreadPoolExecutor(1) as pool:
+        pictures = pool.map(job.images, frames)
+        for module in ("prereglib.workflow.steps", "sklearn.ensemble"):
+            import_module(module)
+        return replace(job, decoded=dict(zip(frames, pictures, strict=True)))
+
+
 def _replayed(job: Job, result: Result, progress: Progress) -> Iterator[tuple[FrameResult, Images]]:
     for done, finished in enumerate(replay(result, job.recording, result.frames)):
         progress("Drawing", done, len(result.frames))
@@ -120,18 +137,23 @@ def _replayed(job: Job, result: Result, progress: Progress) -> Iterator[tuple[Fr
 
 
 def _write(
-    folder: Path, job: Job, result: Result, settings: OutputSection, frames: Iterable[tuple[FrameResult, Images]]
+    folder: Path,
+    job: Job,
+    result: Result,
+    settings: OutputSection,
+    frames: Iterable[tuple[FrameResult, Images]],
+    growing: bool = False,
 ) -> None:
-    """Write every output. The result need only be complete once `frames` has run out."""
+    """Write every output. A `growing` result is complete only once `frames` has run out."""
     video, style = result.kind == "video", OverlayStyle(margin_mm=settings.margin_mm)
-    shown, pictures = report_frames(list(result.frames) if not video else range(result.frame_count)), {}
+    shown, pictures = key_frames(range(result.frame_count) if growing else result.frames), {}
 
     def write(found: FrameResult, images: Images) -> None:
         if draw:
             draw(found, images)
         if not video or (settings.masks_every and found.frame % settings.masks_every == 0):
             write_masks(folder, result, found)
-        if found.frame in shown:
+        if images and found.frame in shown:
             pictures[found.frame] = images
 
     with ExitStack() as stack:
@@ -143,7 +165,7 @@ def _write(
             submit(found, images)
 
     if result.kind == "anatomy":
-        write_models(folder / "model.npz", result.anatomy.organs, result.notes)
+        write_models(folder / "model.npz", result.anatomy.organs, result.notes, job.provenance.get("model"))
         write_catalog_meshes(folder, result)
     else:
         write_poses(folder / "poses.csv", result.frames.values())
@@ -151,7 +173,7 @@ def _write(
         for frame in result.frames:
             write_meshes(folder, result, frame)
             write_displacement(folder, result, frame)
-    write_run_report(folder / "report.html", result, pictures)
+    write_report(folder / "report.html", result, pictures=pictures)
     save_result(folder / RESULT_NAME, result)
     write_summary(folder / "summary.json", result)
     write_targets(folder / "targets.csv", result.frames.values())

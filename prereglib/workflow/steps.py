@@ -99,7 +99,8 @@ class _Tracking:
                 continue
             # Tracking goes on into the next marked frame, for the organs that are not marked there.
             ahead, follower = range(key + 1, min(following + 1, self._stop)), None
-            if key in redo or not self._is_marked(key):
+            # A lone frame may come from `register`, which has not refined it against the colours.
+            if key in redo or not self._is_marked(key) or len(self._frames) == 1:
                 follower, images = self._follower(key)
                 covered = set(self._job.marked_organs(key)) <= set(self._job.marked_organs(following))
                 self._frames.discard(ahead[:-1] if following in ahead and covered else ahead)
@@ -128,7 +129,7 @@ class _Tracking:
         return frame in self._frames and self._frames[frame].marked
 
     def _follower(self, frame: int) -> tuple[Follower, dict[str, np.ndarray]]:
-        images, time_s = self._recording.frame(frame), float(self._recording.times_s[frame])
+        images, time_s = self._job.images(frame), float(self._recording.times_s[frame])
         follower = Follower(self._job, self._result, frame, images, time_s, self._appearance, self._progress)
         self._appearance = follower.appearance
         return follower, images

@@ -12,7 +12,7 @@ from prereglib import __version__
 from prereglib.catalog.anatomy import Anatomy, AnatomyPoint
 from prereglib.errors import InputError
 from prereglib.fitting.fit import Estimate
-from prereglib.io.results import Result
+from prereglib.io.results import Result, fingerprint
 from prereglib.progress import Progress
 from prereglib.registration.register import register
 from prereglib.registration.result import Registration
@@ -65,6 +65,7 @@ def register_organ(
     `tracked` is the pose that tracking had reached. Returns the registration, and the frame of each estimate.
     """
     model = job.anatomy.organs[organ]
+    result.fingerprints |= {frame: fingerprint(eyes["left"]) for frame, eyes in images.items() if "left" in eyes}
     frames = [frame for frame in images if job.has_marks(frame, organ)]
     if not frames:
         frames = [frame for frame in images if organ in job.starts.get(frame, {})]

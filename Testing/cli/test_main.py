@@ -1,0 +1,54 @@
+import os
+import subprocess
+import sys
+from importlib import metadata
+
+import pytest
+from click.testing import CliRunner
+
+import prereglib
+from prereglib.cli.main import COMMANDS, main
+
+
+def loaded_by(code):
+    program = f"import sys\n{code}\nprint(*sys.modules)"
+    return set(
+        subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
+    )
+
+
+def test_help_and_import_load_no_numerical_library():
+    calls = [f"main({[*command, '--help']}, standalone_mode=False)" for command in [[], *([name] for name in COMMANDS)]]
+    assert not loaded_by("\n".join(["from prereglib.cli.main import main", *calls])) & {"numpy", "cv2", "pydantic"}
+
+
+def test_opening_and_drawing_a_result_load_no_compiler():
+    loaded = loaded_by("from prereglib import Job, Overlay, export, load_result")
+    assert not loaded & {"numba", "torch", "sklearn", "SimpleITK", "vtkmodules"}
+
+
+def test_every_public_name_exists():
+    assert all(getattr(prereglib, name).__name__ == name for name in prereglib.__all__)
+    assert prereglib.__version__ == metadata.version("PreRegExtension")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_one_thread_holds_every_library_to_one(kidney_clip, tmp_path):
+    program = """
+import os, sys, threading
+from prereglib.cli.main import main
+threading.Thread.start = None
+main(sys.argv[1:], standalone_mode=False)
+print(len(os.listdir("/proc/self/task")))
+"""
+    unlimited = {name: value for name, value in os.environ.items() if "THREADS" not in name}
+    command = [sys.executable, "-c", program, "run", kidney_clip.case_path, "-o", tmp_path, "--threads", "1"]
+    done = subprocess.run(command, capture_output=True, text=True, env=unlimited)
+    assert (done.stderr, done.stdout.split()[-1:]) == ("", ["1"])
+
+
+def test_a_folder_that_cannot_be_made_gives_one_line(kidney_clip, tmp_path):
+    (tmp_path / "file").touch()
+    done = CliRunner().invoke(main, ["run", str(kidney_clip.case_path), "-o", str(tmp_path / "file/out")])
+    assert (done.exit_code, len(done.stderr.splitlines())) == (1, 1)
+    assert "file" in done.stderr
