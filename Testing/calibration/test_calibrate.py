@@ -98,6 +98,13 @@ def test_squares_counted_in_place_of_inner_corners_get_the_right_size_and_no_fil
     assert not (tmp_path / "calibration.yaml").exists()
 
 
+@pytest.mark.parametrize(("board", "pack"), [(CHECKERBOARD, np.hstack), (CHARUCO, np.vstack)])
+def test_packed_eyes_are_not_calibrated_as_one(tmp_path, board, pack):
+    write_picture(tmp_path / "0.png", pack(rendered(board, 1)[0]))
+    with pytest.raises(InputError, match="hold both eyes"):
+        calibrate(tmp_path, board)
+
+
 def test_the_wrong_kind_of_board_or_dictionary_is_named():
     greys = [left[..., 0].copy() for left, _ in rendered(CHARUCO, 2)]
     assert "DICT_4X4" in suggest_board(greys, replace(CHARUCO, dictionary="DICT_6X6_250"))

@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
 from phantom_result import rigid_result
 
 from prereglib.cli.main import main
@@ -105,6 +107,21 @@ def test_doubtful_truth_is_refused(rigid, tmp_path, rows, message):
     (tmp_path / "targets.csv").write_text(f"frame,name,x,y,z\n{rows}\n")
     with pytest.raises(InputError, match=message):
         evaluate(rigid_result(rigid), tmp_path)
+
+
+CELLS = st.sampled_from(["0", "3", "-1", "99.5", "1e308", "nan", "deep-1", "left", "", '"', "²"]) | st.text(max_size=3)
+
+
+@given(st.sampled_from(["targets.csv", "clicks.csv"]), st.integers(0, 4), CELLS)
+def test_a_damaged_cell_gives_finite_figures_or_a_message_that_names_the_file(rigid, tmp_path_factory, name, at, cell):
+    folder, cells = tmp_path_factory.mktemp("truth"), ["0", "deep-1", "5", "6", "120"]
+    cells[at] = cell
+    (folder / name).write_text(f"frame,name,x,y,z\n{','.join(cells)}\n", encoding="utf-8")
+    try:
+        text = json.dumps(evaluate(rigid_result(rigid), folder).as_dict(), allow_nan=False)
+    except InputError as error:
+        text = str(error)
+    assert "deep-1" in text or str(folder) in text
 
 
 @pytest.mark.parametrize(

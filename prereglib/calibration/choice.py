@@ -19,7 +19,8 @@ def choose_views(views: Sequence[BoardView], board: Board, size: tuple[int, int]
     sharp_px = np.percentile([view.blur_px for view in views], 25)
     views = sorted((view for view in views if view.blur_px <= _BLUR_RATIO * sharp_px), key=lambda view: view.blur_px)
     places = np.array([_place(view, board, np.hypot(*size)) for view in views])
-    chosen, gaps = [], np.full(len(views), np.inf)
+    chosen: list[BoardView] = []
+    gaps = np.full(len(views), np.inf)
     while len(chosen) < MAX_VIEWS and gaps.max() > _DISTINCT:
         # Of the views that are nearly the most novel, the first is the sharpest.
         best = np.flatnonzero(gaps >= 0.8 * gaps.max())[0]

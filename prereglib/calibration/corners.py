@@ -72,6 +72,18 @@ def pair_corners(frame: int, found: Mapping[str, Corners], board: Board) -> Boar
     return BoardView(frame, ids, pixels, max(seen.blur_px for seen in found.values()))
 
 
+def shows_twice(grey: np.ndarray, board: Board) -> bool:
+    """Whether each half of a picture holds the board, as when two eyes are packed into it.
+
+    Halves of one ChArUco board hold different corners, and half a checkerboard is not found.
+    """
+    for axis in (0, 1):
+        first, second = (find_corners(np.ascontiguousarray(half), board) for half in np.array_split(grey, 2, axis))
+        if first and second and len(np.intersect1d(first.ids, second.ids)) >= MIN_CORNERS:
+            return True
+    return False
+
+
 def suggest_board(greys: Sequence[np.ndarray], board: Board) -> str:
     """A sentence on what pictures show, if that is not the given board; otherwise nothing."""
     # Each smaller dictionary is the start of the largest with its number of bits.

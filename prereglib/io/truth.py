@@ -14,6 +14,7 @@ from prereglib.io.table import Row, Table, parse_table
 from prereglib.io.text import read_text
 
 _TABLE_BYTES = 64 << 20
+_FARTHEST_MM = 2000
 _MM_PER_UNIT = {"": 1, "mm": 1, "cm": 10, "m": 1000}
 _KEYS = {"frame": ["frame"], "name": ["name", "label", "target"]}
 
@@ -89,7 +90,9 @@ def _read_points(path: Path, result: Result) -> list[TruePoint]:
         in_view = {"1": True, "true": True, "0": False, "false": False}.get(row.cells.get("in_view", "1").lower())
         if in_view is None:
             raise row.error("in_view should be 0 or 1")
-        if in_view and not 2 < position_mm[2] < 2000:
+        if np.abs(position_mm).max() > _FARTHEST_MM:
+            raise row.error(f"the point is over {_FARTHEST_MM} mm from the lens; give it in the left camera's frame")
+        if in_view and position_mm[2] < 2:
             raise row.error(f"z is {position_mm[2]:g} mm; give positions in mm in the left camera's frame, z forward")
         points[key] = TruePoint(*key, position_mm, in_view)
     return list(points.values())

@@ -33,7 +33,9 @@ class BoardRenderer:
             squares = np.indices((down, across)).sum(axis=0) % 2 * 255
             pattern = np.kron(squares, np.ones((_SQUARE_PX, _SQUARE_PX))).astype(np.uint8)
         else:
-            pattern = board.charuco(legacy).generateImage((across * _SQUARE_PX, down * _SQUARE_PX))
+            pattern = np.asarray(
+                board.charuco(legacy).generateImage((across * _SQUARE_PX, down * _SQUARE_PX)), np.uint8
+            )
         self._pattern = cv2.GaussianBlur(np.pad(pattern, _SQUARE_PX, constant_values=255), (0, 0), 1.0)
         rows, columns = np.indices((camera.height, camera.width)).reshape(2, -1)
         self._rays = camera.rays(np.column_stack([columns, rows])).reshape(camera.height, -1, 3).astype(np.float32)

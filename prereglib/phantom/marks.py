@@ -21,7 +21,7 @@ _HIDDEN_MM = 4.0
 
 def mark_frame(phantom: "Phantom", frame: int, eye: str) -> Annotation:
     settings, shot, rng = phantom.settings, phantom.shot(frame, eye), phantom.rng(f"marks {frame} {eye}")
-    clicks_px = {}
+    clicks_px: dict[str, np.ndarray] = {}
     if "landmarks" in settings.evidence if settings.stills else frame == 0:
         for organ in phantom.stage.organs.values():
             pixels, seen = _sight(phantom, frame, shot, organ.name, np.array(list(organ.landmarks_mm.values())))

@@ -95,8 +95,8 @@ class Renderer:
             self._vignettes[shot.eye],
             picture,
         )
-        picture = cv2.GaussianBlur(picture, (3, 3), 0.6)
-        return self._through_smoke(picture, shot) if self._settings.scene == "occluded" else picture
+        soft = cv2.GaussianBlur(picture, (3, 3), 0.6)
+        return self._through_smoke(soft, shot) if self._settings.scene == "occluded" else soft
 
     def _through_smoke(self, picture: np.ndarray, shot: Shot) -> np.ndarray:
         """A rising veil that thickens and clears every three seconds."""

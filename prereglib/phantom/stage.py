@@ -50,7 +50,8 @@ def make_stage(settings: PhantomSettings, rng: np.random.Generator) -> Stage:
     else:
         distance_mm, bed_mm, cast = 125.0, 140.0, [(anatomy.kidney(rng), [0, -5, 125])]
 
-    motions, bodies = {}, []
+    motions: dict[str, OrganMotion] = {}
+    bodies = []
     for organ, position_mm in cast:
         rms_mm = _DEFORMATION_MM[organ.name] if settings.deformation_mm is None else settings.deformation_mm
         prodded = not settings.stills and not motions

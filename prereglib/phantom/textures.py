@@ -106,14 +106,14 @@ class _Painter:
         cells = cv2.distanceTransformWithLabels(np.pad(apart, margin, "wrap"), cv2.DIST_L2, 5)[1].astype(np.float32)
         places = np.indices(cells.shape, np.float32)[::-1]
         places += [np.pad(self._noise(9), margin, "wrap") * (0.04 * size_mm * self._per_mm) for _ in "xy"]
-        cells = cv2.remap(cells, places[0], places[1], cv2.INTER_NEAREST)
-        inside = cv2.morphologyEx(cells, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)) == 0
+        warped = cv2.remap(cells, places[0], places[1], cv2.INTER_NEAREST)
+        inside = cv2.morphologyEx(warped, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)) == 0
         distance = cv2.distanceTransform(inside.view(np.uint8), cv2.DIST_L2, 5)
         cushions = cv2.GaussianBlur(1 - np.exp(-6 * distance / (size_mm * self._per_mm)), (0, 0), 1.5)
         return cushions[margin:-margin, margin:-margin]
 
     def _vessels(self) -> np.ndarray:
-        return self._shifted(np.rot90(self._trees, self._rng.integers(4)))
+        return self._shifted(np.rot90(self._trees, int(self._rng.integers(4))))
 
     @cached_property
     def _trees(self) -> np.ndarray:

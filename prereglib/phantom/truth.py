@@ -70,7 +70,7 @@ class Phantom:
     @cached_property
     def targets_mm(self) -> dict[str, np.ndarray]:
         """Each target's true positions (F, 3) in the left eye's frame."""
-        found = {}
+        found: dict[str, np.ndarray] = {}
         for organ in self.stage.organs.values():
             points_mm = np.array(list(organ.targets_mm.values()))
             paths_mm = np.stack([self.locate(frame, points_mm, organ.name) for frame in range(self.frames)], axis=1)

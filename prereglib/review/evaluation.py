@@ -97,7 +97,10 @@ class Evaluation:
         if (targets := self.targets) is None:
             return
         for name, error in [("All targets", targets.overall), *targets.by_name.items()]:
-            if error:
+            if error and error.count == 1:
+                side = "within" if error.covered else "beyond"
+                yield name, f"{error.mean_mm:.2f} mm, {side} radius95 ({error.radius95_mm:.2f} mm)"
+            elif error:
                 yield (
                     name,
                     f"mean {error.mean_mm:.2f} mm, 95th percentile {error.p95_mm:.2f}, largest {error.max_mm:.2f}; "
@@ -117,9 +120,9 @@ class Evaluation:
             mean_mm, mean_px = (
                 sum(getattr(c, key) for c in clicks) / len(clicks) for key in ("across_mm", "distance_px")
             )
-            yield name, f"mean {mean_mm:.2f} mm ({mean_px:.1f} px) over {len(clicks)}"
+            yield name, f"mean {mean_mm:.2f} mm ({mean_px:.1f} px), n = {len(clicks)}"
 
     def _overlap_rows(self) -> Iterator[tuple[str, str]]:
         for fit in self.overlaps:
             contour = "" if fit.contour_px is None else f", contour {fit.contour_mm:.2f} mm ({fit.contour_px:.1f} px)"
-            yield f"{fit.structure}, {fit.eye}", f"Dice {fit.dice:.3f}{contour} over {fit.count}"
+            yield f"{fit.structure}, {fit.eye}", f"Dice {fit.dice:.3f}{contour}, n = {fit.count}"

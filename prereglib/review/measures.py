@@ -104,7 +104,9 @@ def _contour(
 ) -> tuple[float, float]:
     """The mean distance from the true outline to ours, in px and in mm. Where the known part ends is no outline."""
     ours_px = np.argwhere(_edge(found))[:, ::-1]
-    true_px = np.argwhere(_edge(true) & (cv2.erode(known.view(np.uint8), np.ones((7, 7), np.uint8)) > 0))[:, ::-1]
+    # A mask's author and our valid region never quite agree on where a field stop or a tool begins.
+    clear = cv2.erode(known.view(np.uint8), np.ones((2 * max(known.shape[1] // 160, 2) + 1,) * 2, np.uint8)) > 0
+    true_px = np.argwhere(_edge(true) & clear)[:, ::-1]
     if not (len(ours_px) and len(true_px)):
         return np.nan, np.nan
     distances_px, nearest = KDTree(ours_px).query(true_px)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from prereglib.calibration.board import Board
-from prereglib.calibration.corners import find_corners, pair_corners, suggest_board
+from prereglib.calibration.corners import BoardView, find_corners, pair_corners, shows_twice, suggest_board
 from prereglib.calibration.result import Calibration
 from prereglib.calibration.solve import MIN_VIEWS, calibrate_views
 from prereglib.errors import InputError
@@ -39,25 +39,35 @@ def calibrate(
         views, searched = [], []
         for frame, greys in _sharpest_frames(recording, progress):
             searched.append(frame)
-            found = {}
-            for eye, grey in greys.items():
-                if (corners := find_corners(grey, board)) is None:
-                    break
-                found[eye] = corners
-            if len(found) == len(greys) and (view := pair_corners(frame, found, board)):
+            if view := _view(frame, greys, board):
                 views.append(view)
         progress("Calibrating", 0, 1)
+        sampled = [view.frame for view in views] or searched
+        samples = [_greys(recording.frame(frame))["left"] for frame in sampled[:: len(sampled) // 4 + 1]]
+        if len(recording.eyes) == 1 and any(shows_twice(grey, board) for grey in samples):
+            raise InputError(f"{left}: The pictures show the board twice, so they hold both eyes. Give their layout.")
+        if len(views) < MIN_VIEWS and ((hint := suggest_board(samples, board)) or not views):
+            raise InputError(
+                f"{left}: The {board.columns}x{board.rows} board was found in {len(views)} of {len(searched)} frames."
+                + (hint or " It must be sharp and in view of every eye, and a checkerboard must show whole.")
+            )
         try:
             calibration = calibrate_views(views, board, recording.size)
         except InputError as error:
-            samples = [_greys(recording.frame(frame))["left"] for frame in searched[:: len(searched) // 4 + 1]]
-            hint = suggest_board(samples, board) if len(views) < MIN_VIEWS else ""
-            missed = f"The {board.columns}x{board.rows} board was found in {len(views)} of {len(searched)} frames."
-            raise InputError(f"{left}: {missed + hint if hint else error}") from error
+            raise InputError(f"{left}: {error}") from error
     progress("Calibrating", 1, 1)
     if output is not None:
         write_calibration(output, calibration.rig)
     return calibration
+
+
+def _view(frame: int, greys: dict[str, np.ndarray], board: Board) -> BoardView | None:
+    found = {}
+    for eye, grey in greys.items():
+        if (corners := find_corners(grey, board)) is None:
+            return None
+        found[eye] = corners
+    return pair_corners(frame, found, board)
 
 
 def _sharpest_frames(recording: Recording, progress: Progress) -> Iterator[tuple[int, dict[str, np.ndarray]]]:

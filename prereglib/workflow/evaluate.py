@@ -45,6 +45,7 @@ def evaluate(
         notes.append(f"{len(known.clicks) - len(clicks)} of {len(known.clicks)} clicks are in lost frames.")
     if case is not None and not (known.points or known.clicks):
         with nullcontext(case) if isinstance(case, Job) else load_job(_as_run(case, result), progress=progress) as job:
+            _check_own(result, job.frame_count)
             clicks, notes = _leave_one_out(job, progress)
     evaluation = Evaluation(
         target_errors(result, known.points) if known.points else None,
@@ -60,6 +61,11 @@ def evaluate(
     if output is not None:
         _write(output, result, evaluation, case)
     return evaluation
+
+
+def _check_own(result: Result, frame_count: int) -> None:
+    if frame_count != result.frame_count:
+        raise InputError(f"the case has {frame_count} frames and the result {result.frame_count}; give its own case")
 
 
 def _as_run(case: Case | str | Path, result: Result) -> Case:
@@ -104,10 +110,11 @@ def _leave_one_out(job: Job, progress: Progress) -> tuple[list[ClickError], list
 
 
 def _write(output: str | Path, result: Result, evaluation: Evaluation, case: Job | Case | str | Path | None) -> None:
-    source = nullcontext(case and case.recording) if isinstance(case, Job | None) else open_recording(open_case(case))
+    opened = case.recording if isinstance(case, Job) else None
+    source = nullcontext(opened) if case is None or isinstance(case, Job) else open_recording(open_case(case))
     with source as recording, staged_outputs(output, "evaluation", expected=_OUTPUTS) as staging:
-        if recording is not None and len(recording) != result.frame_count:
-            raise InputError(f"the case has {len(recording)} frames and the result {result.frame_count}; give its own")
+        if recording is not None:
+            _check_own(result, len(recording))
         pictures = {} if recording is None else {frame: recording.frame(frame) for frame in key_frames(result.frames)}
         write_text(staging / _OUTPUTS[0], json.dumps(evaluation.as_dict(), indent=2, ensure_ascii=False) + "\n")
         write_report(staging / _OUTPUTS[1], result, pictures=pictures, evaluation=evaluation)
