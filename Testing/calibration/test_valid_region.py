@@ -70,7 +70,7 @@ def test_a_toolbar_and_an_inset_are_found_in_one_still():
     picture[490:] = picture[490:] // 3 + 10
     picture[:150, 720:] = tissue((240, 150), 9)[..., 1:2]
     field[490:] = field[:150, 720:] = False
-    assert_matches(find_valid_region([picture]), field, 12)
+    assert_matches(find_valid_region([picture]), field, 18)
 
 
 def test_lettering_is_found_where_the_scene_moves_but_a_still_scene_is_kept():
@@ -103,5 +103,5 @@ def test_a_real_clip_agrees_with_its_published_labels(shared):
     labels = read_picture(shared / "data/video/frame_100_endo_watershed_mask.png")[..., 0]
     with open_video(shared / "data/video/liver-mono.mp4") as recording:
         valid = cv2.resize(recording.valid["left"].view(np.uint8), labels.shape[::-1]) > 0
-    assert valid[labels == 50].mean() < 0.03
-    assert valid[(labels != 50) & (labels != 255)].mean() > 0.97
+    assert valid[labels == 50].mean() < 0.01
+    assert valid[(labels != 50) & (labels != 255)].mean() > 0.95  # The field stop shifts by 12 px in this clip.

@@ -44,7 +44,7 @@ class StoredCalibration:
                     f"{self.source}: the principal point ({cx:.1f}, {cy:.1f}) lies outside its "
                     f"{size[0]}×{size[1]} picture; the calibration is for another size"
                 )
-            if not 0.1 < max(fx, fy) / max(size) < 20 or not 0.2 < fx / fy < 5:
+            if not 0.1 < max(fx, fy) / max(size) < 20 or max(fx, fy) > 5 * min(fx, fy):
                 raise InputError(
                     f"{self.source}: the focal length ({fx:.4g}, {fy:.4g}) is implausible for a "
                     f"{size[0]}×{size[1]} picture; give it in pixels"

@@ -7,13 +7,14 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from prereglib.errors import InputError
+from prereglib.io import limits
 from prereglib.io.atomic import write_text
 from prereglib.io.calibration import rigid_pose
 from prereglib.io.calibration_formats import read_matrix, shaped
 from prereglib.io.case import Case
 from prereglib.io.markups import MM_PER_UNIT
 from prereglib.io.table import Table, parse_table
-from prereglib.io.text import read_text
+from prereglib.io.text import read_counted
 
 COLUMNS = {
     "time": ("time", "timestamp", "t", "seconds"),
@@ -65,7 +66,7 @@ def read_pose_log(
 ) -> CameraPoses:
     """`offset_s` is the log's time at the first frame. `unit` is that of the positions, and of `hand_eye`'s."""
     path = Path(path)
-    table = parse_table(path, read_text(path), COLUMNS)
+    table = parse_table(path, read_counted(path, "\n", "rows", limits.POSES), COLUMNS)
     values = _values(path, table)
     times_s = values[:, 0] * S_PER_UNIT.get(table.units["time"], 1) - offset_s
     if (step_s := np.median(np.diff(times_s))) > LONGEST_GAP_S:
@@ -99,16 +100,23 @@ def write_camera_poses(path: str | Path, times_s: np.ndarray, camera_to_base: np
 
 def _values(path: Path, table: Table) -> np.ndarray:
     """The rows (N, 8) that hold a pose, in order of time and each time once."""
-    rows = [row for row in table.rows if any(row.cells[key].lower() not in DROPOUTS for key in list(COLUMNS)[1:])]
-    values = np.array([[row.number(key) for key in COLUMNS] for row in rows]).reshape(-1, 8)
-    lengths = np.linalg.norm(values[:, 4:].clip(-1e3, 1e3), axis=1)
-    for index in np.flatnonzero(np.abs(lengths - 1) > 0.02)[:1]:
-        raise rows[index].error(f"the quaternion's length is {lengths[index]:.3g}, not 1")
-    for index in np.flatnonzero(np.abs(values[:, 1:4]).max(axis=1) > 1e5)[:1]:
-        raise rows[index].error("the position is more than 100 m from the base")
-    times, first, group = np.unique(values[:, 0].clip(-1e20, 1e20), return_index=True, return_inverse=True)
+    rows = (row for row in table.rows if any(row.cells[key].lower() not in DROPOUTS for key in ("x", "y", "z", "qw")))
+    numbers = np.fromiter(((row.line, *map(row.number, COLUMNS)) for row in rows), np.dtype((float, 9))).clip(
+        -1e20, 1e20
+    )
+    lines, values = numbers[:, 0].astype(int), numbers[:, 1:]
+    times, first, group = np.unique(values[:, 0], return_index=True, return_inverse=True)
     if len(times) < 2:
         raise InputError(f"{path} has poses at {len(times)} times; it needs at least two")
-    for index in np.flatnonzero(np.abs(values[:, 1:4] - values[first[group], 1:4]).max(axis=1) > 1)[:1]:
-        raise rows[index].error(f"line {rows[first[group[index]]].line} gives another pose for the same time")
-    return np.column_stack([times, values[first, 1:]])
+    lengths, positions = np.linalg.norm(values[:, 4:], axis=1), values[:, 1:4]
+    faults = {
+        "the quaternion's length is {length:.3g}, not 1": np.abs(lengths - 1) > 0.02,
+        "the position is more than 100 m from the base": np.abs(positions).max(axis=1) > 1e5,
+        "line {earlier} gives another pose for the same time": np.abs(positions - positions[first[group]]).max(1) > 1,
+    }
+    for cause, faulty in faults.items():
+        if faulty[row := faulty.argmax()]:
+            raise InputError(
+                f"{path}, line {lines[row]}: " + cause.format(length=lengths[row], earlier=lines[first[group[row]]])
+            )
+    return values[first]

@@ -2,6 +2,10 @@
 
 TEXT_BYTES = 64 * 2**20
 """Markups, shapes and pose logs. LabelMe embeds the picture, and an hour of poses at 100 Hz is 30 MB."""
+VALUES = 2_000_000
+"""In one JSON or XML file. Counted before parsing, which takes some 100 bytes for each."""
+ROW_LENGTH = 100_000
+POSES = 1_000_000
 SETTINGS_BYTES = 2**20
 """Case and calibration files."""
 POINTS = 100_000
@@ -15,5 +19,6 @@ FRAMES = 2_000_000
 STILLS = 200
 COORDINATE_MM = 1e5
 NAME_LENGTH = 100
+PATH_LENGTH = 1_000
 MASK_PIXELS = 10**9
 """In all of a case's masks: 480 of them at 1080p."""

@@ -14,7 +14,7 @@ from prereglib.io import limits
 from prereglib.io.atomic import write_text
 from prereglib.io.schema import clean_name, validated
 from prereglib.io.table import parse_table
-from prereglib.io.text import read_json, read_text
+from prereglib.io.text import read_counted, read_json
 
 SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
@@ -131,7 +131,7 @@ def _read_json(path: Path) -> list[Labelled]:
 
 
 def _read_table(path: Path, coordinates: str) -> Labelled:
-    text = read_text(path)
+    text = read_counted(path, "\n", "rows", limits.POINTS)
     if path.suffix.lower() == ".fcsv":
         coordinates = "RAS"  # Slicer's own reading of a file too old to say.
         text = _with_fcsv_header(path, text)

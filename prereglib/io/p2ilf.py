@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 from prereglib.errors import InputError
 from prereglib.io import limits
 from prereglib.io.schema import Name, validated
-from prereglib.io.text import read_json, read_text
+from prereglib.io.text import read_counted, read_json, read_text
 
 Contours = list[tuple[str, np.ndarray]]
 """Each contour's label in lower case, and its points in order."""
@@ -45,7 +45,7 @@ def read_contour_tree(path: Path) -> Any:
     if path.suffix.lower() != ".xml":
         return read_json(path)
     try:
-        root = ElementTree.fromstring(read_text(path).strip())
+        root = ElementTree.fromstring(read_counted(path, "<,", "values", limits.VALUES).strip())
     except ElementTree.ParseError as error:
         raise InputError(f"{path} is not valid XML: {error}") from None
     contours = [

@@ -36,6 +36,8 @@ def resolve_path(value: object, folder: Path) -> Path:
     """The absolute path that a case in `folder` means, whichever system's separators it uses."""
     if not isinstance(value, str | os.PathLike) or not str(value).strip():
         raise ValueError("expected a file name in quotes")
+    if len(str(value)) > limits.PATH_LENGTH:
+        raise ValueError(f"the file name has {len(str(value))} characters; the limit is {limits.PATH_LENGTH}")
     text = str(value).strip().replace("\\", "/") if isinstance(value, str) else str(value)
     if PureWindowsPath(text).drive.endswith(":") and not Path(text).is_absolute():
         raise ValueError(f"{value} is on a Windows drive that this computer lacks; give it relative to the case file")
@@ -103,7 +105,7 @@ def validated(model: type[Model], data: object, source: Path) -> Model:
 
 
 def _describe(fault: Any, model: type[BaseModel]) -> str:
-    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).lstrip(".")
+    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part[:60]}" for part in fault["loc"]).lstrip(".")
     if fault["type"] == "extra_forbidden":
         close = difflib.get_close_matches(str(fault["loc"][-1]).lower(), _keys(model, fault["loc"][:-1]), 1)
         return f"unknown key {key}" + (f"; did you mean {close[0]}?" if close else "")

@@ -1,7 +1,6 @@
 """Tables of names and numbers, as spreadsheets and people save them."""
 
 import csv
-import io
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from prereglib.errors import InputError
+from prereglib.io import limits
 
 HEADER_SEARCH_ROWS = 30
 
@@ -36,7 +36,7 @@ class Table:
     """Each column's heading in the file, in lower case."""
     units: dict[str, str]
     """The unit that its heading gives, or an empty string."""
-    rows: list[Row]
+    rows: Iterator[Row]
 
 
 def parse_number(text: str) -> float:
@@ -49,29 +49,36 @@ def parse_number(text: str) -> float:
 
 def parse_table(path: Path, text: str, columns: Mapping[str, Sequence[str]], optional: Sequence[str] = ()) -> Table:
     """Read the columns that go by the given headings, in any order and letter case, below any title rows."""
+    for delimiter in ",;\t| ":
+        rows = _split(path, text, delimiter)
+        for _, cells in islice(rows, HEADER_SEARCH_ROWS):
+            headings = [_heading(cell) for cell in cells]
+            places = _places([name for name, _ in headings], columns)
+            if set(columns) - set(optional) <= set(places):
+                return Table(
+                    {column: headings[place][0] for column, place in places.items()},
+                    {column: headings[place][1] for column, place in places.items()},
+                    _body(path, rows, cells, places, optional),
+                )
+    raise InputError(f"{path} needs a header row with the columns {', '.join(c for c in columns if c not in optional)}")
+
+
+def _split(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(_lines(path, text), delimiter=delimiter, skipinitialspace=True)
     try:
-        for delimiter in ",;\t| ":
-            rows = _split(text, delimiter)
-            for _, cells in islice(rows, HEADER_SEARCH_ROWS):
-                headings = [_heading(cell) for cell in cells]
-                places = _places([name for name, _ in headings], columns)
-                if set(columns) - set(optional) <= set(places):
-                    return Table(
-                        {column: headings[place][0] for column, place in places.items()},
-                        {column: headings[place][1] for column, place in places.items()},
-                        list(_body(path, rows, cells, places, optional)),
-                    )
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            if any(cells):
+                yield reader.line_num, cells
     except csv.Error as error:
         raise InputError(f"{path} is not a table: {error}") from None
-    raise InputError(f"{path} needs a header row with the columns {', '.join(columns)}")
 
 
-def _split(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    for cells in reader:
-        cells = [cell.strip() for cell in cells]
-        if any(cells):
-            yield reader.line_num, cells
+def _lines(path: Path, text: str) -> Iterator[str]:
+    for line in re.finditer(r"[^\n]*\n?", text):
+        if len(line[0]) > limits.ROW_LENGTH:
+            raise InputError(f"{path} has a row of {len(line[0]):,} characters; the limit is {limits.ROW_LENGTH:,}")
+        yield line[0]
 
 
 def _heading(cell: str) -> tuple[str, str]:

@@ -32,8 +32,16 @@ def read_text(path: Path, limit_bytes: int = limits.TEXT_BYTES) -> str:
     return text.replace("\r", "" if "\n" in text else "\n")
 
 
-def read_json(path: Path) -> Any:
+def read_counted(path: Path, marks: str, what: str, limit: int) -> str:
+    """Text in which the characters `marks`, one for each value or row, are within a limit."""
     text = read_text(path)
+    if (count := sum(map(text.count, marks))) > limit:
+        raise InputError(f"{path} has {count:,} {what}; the limit is {limit:,}")
+    return text
+
+
+def read_json(path: Path) -> Any:
+    text = read_counted(path, ",[{", "values", limits.VALUES)
     try:
         return json.loads(text)
     except ValueError as error:

@@ -27,16 +27,19 @@ def check_marks(job: Job, case: Case) -> None:
 
 
 def _check_poses(job: Job, case: Case) -> None:
-    """Refuse a typed pose that leaves nothing of the organ in front of the camera."""
+    """Refuse a typed pose that is behind the camera, or plainly the inverse of what was meant."""
     for number, (entry, annotation) in enumerate(zip(case.annotations, job.annotations, strict=True), 1):
         if entry.pose is None or annotation.organ is None:
             continue
         pose, surface_mm = np.array(entry.pose), job.anatomy.organs[annotation.organ].surface.vertices_mm
-        if (depth_mm := transform(pose, surface_mm)[:, 2]).max() < NEAR_MM:
-            inverse_fits = job.rig["left"].sees(transform(invert(pose), surface_mm)).any()
+        placed_mm, sees = transform(pose, surface_mm), job.rig["left"].sees
+        inverse_fits = not sees(placed_mm).any() and sees(transform(invert(pose), surface_mm)).mean() > 0.5
+        behind = placed_mm[:, 2].max() < NEAR_MM
+        if behind or inverse_fits:
+            where = f"{-placed_mm[:, 2].mean():.0f} mm behind the camera" if behind else "out of view"
             raise InputError(
-                f"{case.path}: annotations[{number}].pose puts the {annotation.organ} {-depth_mm.mean():.0f} mm behind "
-                f"the camera; {'its inverse would fit: ' * int(inverse_fits)}give ct_to_camera, with z forwards in mm"
+                f"{case.path}: annotations[{number}].pose puts the {annotation.organ} {where}"
+                f"{', and its inverse would fit' if inverse_fits else ''}; give ct_to_camera, with z forwards in mm"
             )
 
 

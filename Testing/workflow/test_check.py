@@ -1,0 +1,123 @@
+import json
+import shutil
+import tomllib
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import tomli_w
+from click.testing import CliRunner
+
+from prereglib.cli.main import main
+from prereglib.geometry.pose import invert
+from prereglib.io.calibration import write_calibration
+from prereglib.io.markups import read_points, write_points
+from prereglib.io.pictures import write_picture
+from prereglib.workflow.check import check_case
+
+
+@pytest.fixture
+def folder(kidney_clip, tmp_path):
+    return shutil.copytree(
+        kidney_clip.case_path.parent, tmp_path / "Fälle 肝臓 (2)", ignore=shutil.ignore_patterns("truth")
+    )
+
+
+@pytest.fixture
+def tables(folder):
+    return tomllib.loads((folder / "case.toml").read_text())
+
+
+def problems(folder, tables, severity="error"):
+    (folder / "case.toml").write_text(tomli_w.dumps(tables))
+    return [problem.message for problem in check_case(folder / "case.toml") if problem.severity == severity]
+
+
+def assert_lists(messages, *expected):
+    assert [sum(part in message for message in messages) for part in expected] == [1] * len(expected), messages
+    assert len(messages) == len(expected), messages
+
+
+def with_baseline(rig, factor):
+    pose = rig["right"].left_to_eye.copy()
+    pose[:3, 3] *= factor
+    return rig | {"right": replace(rig["right"], left_to_eye=pose)}
+
+
+def test_a_sound_case_passes(kidney_clip, liver_still):
+    result = CliRunner().invoke(main, ["check", str(kidney_clip.case_path), str(liver_still.case_path)])
+    assert (result.exit_code, result.output.count("ready to run"), "warning" in result.output) == (0, 2, False)
+
+
+def test_every_problem_is_listed_at_once(kidney_clip, folder, tables):
+    tables["output"] = {"mask_every": 5}
+    tables["anatomy"]["targets"] = "gone.mrk.json"
+    landmarks = read_points(folder / "landmarks.mrk.json")
+    write_points(folder / "landmarks.mrk.json", {name: point * [-1, -1, 1] for name, point in landmarks.items()})
+    write_calibration(folder / "calibration.yaml", with_baseline(kidney_clip.rig, 1e-3))
+    (folder / "right-0.json").write_text("{")
+    tables["annotations"].append({"frame": 12, "shapes": "left-0.json"})
+    assert_lists(
+        problems(folder, tables),
+        "did you mean masks_every",
+        "gone.mrk.json does not exist",
+        "one file is in RAS",
+        "the baseline is 0.00",
+        "right-0.json is not valid JSON",
+        "frames are numbered 0 to 11",
+    )
+    result = CliRunner().invoke(main, ["check", str(folder / "case.toml")])
+    assert (result.exit_code, result.stderr.count("error: ")) == (1, 6)
+
+
+@pytest.mark.parametrize("section", ["anatomy", "camera", "video", "annotations"])
+def test_a_broken_section_is_one_problem(folder, tables, section):
+    assert_lists(problems(folder, tables | {section: 7}), section)
+
+
+def test_stereo_depth_must_agree_with_the_organs_size(kidney_clip, folder, tables):
+    write_calibration(folder / "calibration.yaml", with_baseline(kidney_clip.rig, 2.54))
+    assert_lists(problems(folder, tables), "check the calibration's baseline")
+
+
+def test_swapped_eyes_are_found_even_where_both_orders_fit_the_calibration(kidney_clip, folder, tables):
+    """As on a da Vinci: twin lenses, with principal points so far apart that swapped eyes give positive depth."""
+    left, pose, shift_px = kidney_clip.rig["left"], np.eye(4), 36
+    pose[0, 3] = -4.0
+    left = replace(left, distortion=np.zeros(5))
+    right = replace(left, matrix=left.matrix + np.array([[0, 0, shift_px], [0, 0, 0], [0, 0, 0]]), left_to_eye=pose)
+    write_calibration(folder / "calibration.yaml", {"left": left, "right": right})
+    depth_mm = np.median(kidney_clip.locate(0, np.array(list(kidney_clip.landmarks_ct_mm.values())))[:, 2])
+    picture = kidney_clip.picture(0, "left")
+    write_picture(folder / "a.png", picture)
+    write_picture(folder / "b.png", np.roll(picture, round(shift_px - 4 * left.focal_px / depth_mm), axis=1))
+    del tables["video"]
+    tables["annotations"] = tables["annotations"][:1]
+    assert problems(folder, tables | {"images": {"left": "a.png", "right": "b.png"}}) == []
+    assert_lists(problems(folder, tables | {"images": {"left": "b.png", "right": "a.png"}}), "landmarks put the organ")
+
+
+def test_a_pose_that_puts_the_organ_behind_the_camera_is_measured(kidney_clip, folder, tables):
+    pose = np.diag([-1.0, 1, -1, 1]) @ kidney_clip.ct_to_camera(0)
+    tables["annotations"] = [{"frame": 0, "pose": pose.tolist()}]
+    assert_lists(problems(folder, tables), "mm behind the camera")
+
+
+def test_an_inverted_pose_is_recognised(kidney_clip, folder, tables):
+    tables["annotations"] = [{"frame": 0, "pose": invert(kidney_clip.ct_to_camera(0)).tolist()}]
+    assert_lists(problems(folder, tables), "its inverse would fit")
+
+
+def test_mispaired_clicks_and_a_short_pose_log_are_warned_of(folder, tables):
+    shapes = json.loads((folder / "left-0.json").read_text())
+    clicks = [shape for shape in shapes["shapes"] if shape["shape_type"] == "point"]
+    for click, label in zip(clicks, np.random.default_rng(1).permutation([c["label"] for c in clicks]), strict=True):
+        click["label"] = label
+    (folder / "left-0.json").write_text(json.dumps(shapes))
+    (folder / "poses.csv").write_text("time,x,y,z,qx,qy,qz,qw\n0,90,0,0,0,0,0,1\n0.17,90,0,0,0,0,0,1")
+    tables["camera"]["poses"] = "poses.csv"
+    assert_lists(problems(folder, tables, "warning"), "no pose fits the clicks", "covers 50% of the video")
+
+
+def test_a_case_with_nothing_to_register_is_refused(folder, tables):
+    assert_lists(problems(folder, tables | {"annotations": []}), "no annotation has landmarks")
