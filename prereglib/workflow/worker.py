@@ -78,7 +78,7 @@ class Worker:
         self._tasks += 1
         self._read_bytes, self._deadline, self.busy = 0, None, True
         self._events_path.touch()
-        self._order("run", (self._events_path.name, task, arguments))
+        self._order("run", (self._events_path.name, task, pickle.dumps(arguments, protocol=5)))
 
     def answer(self, content: object) -> None:
         """Reply to the task's `question`."""

@@ -1,0 +1,237 @@
+"""What the user marks on pictures: markups and segmentations, each of which says what it marks and where."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+
+import cv2
+import numpy as np
+import slicer
+
+from prereglib.errors import InputError
+from prereglib.registration.annotation import BACKGROUND, TOOL, Annotation, Line, Patch
+from prereglib.scene import coordinates, pictures, source, state
+from prereglib.scene.state import Node
+
+_POINTS, _SEGMENTS = "vtkMRMLMarkupsFiducialNode", "vtkMRMLSegmentationNode"
+_KINDS = {
+    "landmarks": (_POINTS, (1.0, 1.0, 1.0)),
+    "line": ("vtkMRMLMarkupsCurveNode", (0.94, 0.89, 0.26)),
+    "outline": ("vtkMRMLMarkupsClosedCurveNode", (0.34, 0.71, 0.91)),
+    "mask": (_SEGMENTS, None),
+    "inside": (_POINTS, (0.34, 0.71, 0.91)),
+    "outside": (_POINTS, (0.9, 0.62, 0.0)),
+    "box": (_POINTS, (1.0, 1.0, 1.0)),
+    "patches": (_POINTS, (1.0, 1.0, 1.0)),
+    "valid": (_SEGMENTS, None),
+}
+"""Each kind's node class and colour."""
+FITTED_KINDS = ("landmarks", "line", "outline", "mask")
+ORGANS_KINDS = ("line", "outline", "mask", "inside", "outside", "box")
+"""The kinds that belong to one organ."""
+PATCH_COLOURS = {BACKGROUND: (230, 159, 0), TOOL: (204, 121, 167)}
+_ATTRIBUTE = "PreReg.Mark"
+
+
+@dataclass(frozen=True)
+class Mark:
+    picture: str
+    """The frame's `picture_key`. The valid region has that of frame 0."""
+    frame: int
+    eye: str
+    kind: str
+    label: str = ""
+    organ: str = ""
+
+
+def mark_of(node: Node) -> Mark:
+    return Mark(**json.loads(node.GetAttribute(_ATTRIBUTE)))
+
+
+def is_mark(node: Node | None) -> bool:
+    return node is not None and node.GetAttribute(_ATTRIBUTE) is not None
+
+
+def find(**wanted: object) -> list[tuple[Mark, Node]]:
+    """The marks on the pictures now open that have these fields, oldest first."""
+    footage, eyes = source.footage(), source.eyes()
+    if footage is None:
+        return []
+    return [
+        (mark, node)
+        for mark, node in ((mark_of(node), node) for node in state.nodes("marks"))
+        if mark.frame < footage.count and mark.picture == footage.picture_key(mark.frame) and mark.eye in eyes
+        if all(getattr(mark, name) == content for name, content in wanted.items())
+    ]
+
+
+def get(frame: int, eye: str, kind: str, label: str = "", organ: str = "", new: bool = False) -> Node:
+    """The newest node of this kind on a picture, or a new one."""
+    footage = source.required()
+    if kind not in _KINDS:
+        raise InputError(f"There are no marks of the kind {kind!r}. The kinds are {', '.join(_KINDS)}.")
+    if eye not in source.eyes():
+        raise InputError(f"There is no {eye} eye. The pictures have {' and '.join(source.eyes())}.")
+    if not 0 <= frame < footage.count:
+        raise InputError("Stop tracking, and grab a frame to mark.")
+    mark = Mark(footage.picture_key(frame), frame, eye, kind, label, organ if kind in ORGANS_KINDS else "")
+    found = find(**asdict(mark))
+    if found and not (new and kind in ("line", "outline") and found[-1][1].GetNumberOfDefinedControlPoints()):
+        return found[-1][1]
+    class_name, colour = _KINDS[kind]
+    name = f"Valid region, {eye}" if kind == "valid" else f"{label or mark.organ} {kind}, {eye} {frame}".strip()
+    node = state.new_node(class_name, name)
+    node.SetAttribute(_ATTRIBUTE, json.dumps(asdict(mark)))
+    node.CreateDefaultDisplayNodes()
+    display = node.GetDisplayNode()
+    display.SetViewNodeIDs([pictures.view_id(eye)])
+    if class_name == _SEGMENTS:
+        pictures.set_mask(node, np.zeros(footage.size[::-1], bool))
+        display.SetOpacity2DFill(0.15)
+    else:
+        display.SetSelectedColor(colour)
+        display.SetGlyphType(display.Cross2D if class_name == _POINTS else display.Circle2D)
+        display.SetGlyphScale(2.0 if class_name == _POINTS else 1.0)
+        display.SetPointLabelsVisibility(kind == "landmarks")
+        display.SetPropertiesLabelVisibility(False)
+    if kind in ("line", "outline"):
+        node.SetCurveTypeToLinear()
+    if kind == "box":
+        node.SetMaximumNumberOfControlPoints(2)
+    state.add_node("marks", node)
+    return node
+
+
+def pixels(node: Node) -> np.ndarray:
+    return coordinates.curve_points(node)[:, :2]
+
+
+def add_pixels(node: Node, added: np.ndarray) -> None:
+    coordinates.add_points(node, pictures.on_picture(added))
+
+
+def clicks(node: Node) -> dict[str, np.ndarray]:
+    return {name: point[:2] for name, point in coordinates.named_points(node).items()}
+
+
+def set_click(node: Node, name: str, pixel: np.ndarray | None) -> None:
+    """Put a landmark's click in place of any earlier one, or with None take it away."""
+    with slicer.util.NodeModify(node):
+        if (index := node.GetControlPointIndexByLabel(name)) >= 0:
+            node.RemoveNthControlPoint(index)
+        if pixel is not None:
+            coordinates.add_points(node, {name: pictures.on_picture(pixel)[0]})
+
+
+def add_patch(frame: int, eye: str, patch: Patch) -> None:
+    node = get(frame, eye, "patches", patch.label)
+    with slicer.util.NodeModify(node):
+        add_pixels(node, np.array([patch.left + patch.right - 1, patch.top + patch.bottom - 1]) / 2)
+        size_patches(node, patch.right - patch.left, patch.bottom - patch.top)
+
+
+def size_patches(node: Node, width: int, height: int) -> None:
+    """Give a size to the patches that have none. A point's description holds it, where the user can change it."""
+    for index in coordinates.placed(node):
+        if not node.GetNthControlPointDescription(index):
+            node.SetNthControlPointDescription(index, f"{width} x {height}")
+
+
+def patches(node: Node) -> list[Patch]:
+    """Those that have pixels within the picture."""
+    label, size, found = mark_of(node).label, source.required().size, []
+    for index, centre in zip(coordinates.placed(node), pixels(node), strict=True):
+        sides = [int(word) for word in node.GetNthControlPointDescription(index).split("x") if word.strip().isdigit()]
+        extent = np.resize(sides or state.value("patchSizePx"), 2)
+        start = np.floor(centre - (extent - 1) / 2 + 0.5)
+        (left, top), (right, bottom) = np.clip([start, start + extent], 0, size).astype(int).tolist()
+        if left < right and top < bottom:
+            found.append(Patch(label, left, top, right, bottom))
+    return found
+
+
+def annotations(frame: int | None = None) -> list[Annotation]:
+    """One for each picture and organ that has marks, and one for each picture's clicks and patches."""
+    groups: dict[tuple[int, str, str], list[tuple[Mark, Node]]] = {}
+    for mark, node in find() if frame is None else find(frame=frame):
+        if mark.kind in (*FITTED_KINDS, "patches"):
+            groups.setdefault((mark.frame, mark.eye, mark.organ), []).append((mark, node))
+    found = [_annotation(*key, groups[key]) for key in sorted(groups)]
+    return [each for each in found if each.clicks_px or each.lines or each.patches or each.mask is not None]
+
+
+def marked_frames() -> set[int]:
+    """The frames with something to register. Quick, since it reads no mask's pixels."""
+    return {mark.frame for mark, node in find() if mark.kind in FITTED_KINDS and _has_content(mark, node)}
+
+
+def add_annotation(annotation: Annotation) -> None:
+    frame, eye, organ = annotation.frame, annotation.eye, annotation.organ or ""
+    for name, pixel in annotation.clicks_px.items():
+        set_click(get(frame, eye, "landmarks"), name, pixel)
+    for line in annotation.lines:
+        add_pixels(get(frame, eye, "line", line.label, organ, new=True), line.points_px)
+    if annotation.mask is not None:
+        pictures.set_mask(get(frame, eye, "mask", organ=organ), annotation.mask)
+    for patch in annotation.patches:
+        add_patch(frame, eye, patch)
+
+
+def valid_regions() -> dict[str, np.ndarray]:
+    """For each eye in which the user has edited it."""
+    return {mark.eye: pictures.read_mask(node, _size()) for mark, node in find(kind="valid")}
+
+
+def show_only(frame: int) -> None:
+    """Hide the marks of other frames, and stop placing points in them."""
+    shown = [node for mark, node in find() if mark.frame == frame or mark.kind == "valid"]
+    for node in state.nodes("marks"):
+        if node not in shown:
+            node.SetDisplayVisibility(False)
+        elif mark_of(node).kind != "valid":
+            node.SetDisplayVisibility(True)
+    scene = slicer.mrmlScene
+    selection, interaction = (scene.GetNodeByID(f"vtkMRML{name}NodeSingleton") for name in ("Selection", "Interaction"))
+    if selection and interaction and interaction.GetCurrentInteractionMode() == interaction.Place:
+        active = scene.GetNodeByID(selection.GetActivePlaceNodeID() or "")
+        if is_mark(active) and active not in shown:
+            interaction.SetCurrentInteractionMode(interaction.ViewTransform)
+
+
+def _size() -> tuple[int, int]:
+    width, height = source.required().size
+    return width, height
+
+
+def _has_content(mark: Mark, node: Node) -> bool:
+    if mark.kind != "mask":
+        return node.GetNumberOfDefinedControlPoints() >= {"line": 2, "outline": 3}.get(mark.kind, 1)
+    segments = node.GetSegmentation()
+    labelmaps = (segments.GetSegment(each).GetRepresentation("Binary labelmap") for each in segments.GetSegmentIDs())
+    return any(labelmap and not labelmap.IsEmpty() and labelmap.GetScalarRange()[1] > 0 for labelmap in labelmaps)
+
+
+def _annotation(frame: int, eye: str, organ: str, group: Iterable[tuple[Mark, Node]]) -> Annotation:
+    clicks_px: dict[str, np.ndarray] = {}
+    lines, samples, mask = [], [], None
+    for mark, node in group:
+        if not _has_content(mark, node):
+            continue
+        if mark.kind == "landmarks":
+            clicks_px |= clicks(node)
+        elif mark.kind == "patches":
+            samples += patches(node)
+        elif mark.kind == "line":
+            points_px = pixels(node)
+            lines.append(Line(mark.label, points_px[np.append(True, np.diff(points_px, axis=0).any(axis=1))]))
+        else:
+            mask = _area(mark, node) if mask is None else mask | _area(mark, node)
+    mask = mask if mask is not None and mask.any() else None
+    return Annotation(frame, eye, organ or None, clicks_px, mask, tuple(lines), tuple(samples))
+
+
+def _area(mark: Mark, node: Node) -> np.ndarray:
+    if mark.kind == "mask":
+        return pictures.read_mask(node, _size())
+    filled = np.zeros(_size()[::-1], np.uint8)
+    return cv2.fillPoly(filled, [np.rint(pixels(node) * 16).astype(np.int32)], 1, shift=4).view(bool)

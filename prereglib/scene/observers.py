@@ -1,0 +1,43 @@
+"""Observing nodes once each, and telling the user's changes from our own."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import slicer
+
+from prereglib.scene.state import Node
+
+_tags: dict[tuple[Node, int, Callable], int] = {}
+_quiet: list[None] = []
+
+
+def observe(node: Node | None, event: int, callback: Callable[[Node], None]) -> None:
+    """Call back with the node on an event, unless we caused it or the scene is being loaded or closed."""
+
+    def notify(*_: object) -> None:
+        if not (_quiet or slicer.mrmlScene.IsImporting() or slicer.mrmlScene.IsClosing()):
+            callback(node)
+
+    if node is not None and (node, event, callback) not in _tags:
+        # A low priority lets Slicer's own logic act first, as a sequence's must on its proxies.
+        _tags[node, event, callback] = node.AddObserver(event, notify, -1.0)
+
+
+def release(node: Node | None = None) -> None:
+    """Stop observing one node, or all."""
+    for key in [key for key in _tags if node in (None, key[0])]:
+        key[0].RemoveObserver(_tags.pop(key))
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Change nodes without our own observers hearing of it."""
+    _quiet.append(None)
+    try:
+        yield
+    finally:
+        _quiet.pop()
+
+
+def is_quiet() -> bool:
+    return bool(_quiet)

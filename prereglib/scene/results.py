@@ -1,0 +1,119 @@
+"""The exact results in the scene, each with a record of what it was computed from."""
+
+import json
+from dataclasses import asdict, dataclass, field, replace
+
+import numpy as np
+import slicer
+
+from prereglib.io.results import FrameResult, Result
+from prereglib.io.results_file import result_from_arrays, result_to_arrays
+from prereglib.scene import anatomy, camera, source, state, stored
+
+_ROWS = "PreReg.Rows"
+_BASIS = "PreReg.Basis"
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Digests of a result's inputs."""
+
+    subject: str
+    """The organ model, the calibration and the pictures. A result is never shown on another subject."""
+    settings: str = ""
+    marks: dict[str, str] = field(default_factory=dict)
+    """By frame."""
+    placements: dict[str, str] = field(default_factory=dict)
+    """By frame."""
+    serial: int = 0
+    """Larger for the newer result."""
+
+
+def subject() -> str:
+    footage = source.footage()
+    return state.digest(anatomy.model_file.digest, camera.rig.digest, footage and footage.identity)
+
+
+class KeptResult:
+    """A result's frames go to a log of their own, so that a scene saved midway holds every one that is finished."""
+
+    def __init__(self, name: str, title: str) -> None:
+        self._name, self._title = name, title
+        self._header = stored.Stored(
+            f"{name}Data", title, lambda result: result_to_arrays(replace(result)), result_from_arrays
+        )
+        self._with_frames: Result | None = None
+
+    @property
+    def digest(self) -> str:
+        """Of all but the frames."""
+        return self._header.digest
+
+    @property
+    def basis(self) -> Basis:
+        node = state.node(f"{self._name}Data")
+        return Basis("") if node is None else Basis(**json.loads(node.GetAttribute(_BASIS)))
+
+    def get(self) -> Result | None:
+        """The result, if it is of what the scene now holds."""
+        log = state.node(f"{self._name}Frames")
+        result = self._header.get() if log is not None and self.basis.subject == subject() else None
+        if result is not None and result is not self._with_frames:
+            result.frames.add_rows(stored.get_bytes(log)[: int(log.GetAttribute(_ROWS))].tobytes())
+            result.frame_count = max([result.frame_count - 1, *result.frames]) + 1
+        self._with_frames = result if result is not None else self._with_frames
+        return result
+
+    def set(self, result: Result, basis: Basis) -> None:
+        serial = max(registered.basis.serial, tracked.basis.serial) + 1
+        self._header.set(result)
+        state.node(f"{self._name}Data").SetAttribute(_BASIS, json.dumps(asdict(replace(basis, serial=serial))))
+        self._with_frames = result
+        self._write_log(result)
+
+    def add(self, found: FrameResult) -> None:
+        """Add a frame to the result that was last set."""
+        result, log = self._with_frames, state.node(f"{self._name}Frames")
+        assert result is not None
+        result.frames.add(found)
+        result.frame_count = max(result.frame_count, found.frame + 1)
+        rows, count = stored.get_bytes(log), int(log.GetAttribute(_ROWS))
+        if count == len(rows):
+            self._write_log(result)
+            return
+        rows[count] = np.frombuffer(result.frames.row(found.frame), np.uint8)
+        log.SetAttribute(_ROWS, str(count + 1))
+        slicer.util.arrayFromVolumeModified(log)
+
+    def statuses(self) -> tuple[np.ndarray, np.ndarray]:
+        """The frames in order, and the place in `STATUSES` of each one's worst organ. Quick for hours of video."""
+        result, log = self.get(), state.node(f"{self._name}Frames")
+        assert result is not None
+        newest_first = stored.get_bytes(log)[: int(log.GetAttribute(_ROWS))].view(result.frames.dtype)[::-1, 0]
+        frames, rows = np.unique(newest_first["frame"], return_index=True)
+        return frames, newest_first["status"][rows].max(axis=1)
+
+    def forget(self) -> None:
+        self._with_frames = None
+        self._header.forget()
+
+    def _write_log(self, result: Result) -> None:
+        count = len(result.frames)
+        rows = np.zeros((2 * count + 16, result.frames.dtype.itemsize), np.uint8)
+        rows[:count] = result.frames.records.view(np.uint8).reshape(count, rows.shape[1])
+        stored.set_bytes(f"{self._name}Frames", f"{self._title} frames", rows).SetAttribute(_ROWS, str(count))
+
+
+registered = KeptResult("registered", "Registration")
+tracked = KeptResult("tracked", "Tracking")
+
+
+def main() -> Result | None:
+    """The result to export: the tracked one if there is one."""
+    return tracked.get() or registered.get()
+
+
+def of_frame(frame: int) -> KeptResult | None:
+    """The newest result that has a frame."""
+    having = [kept for kept in (registered, tracked) if (result := kept.get()) and frame in result.frames]
+    return max(having, key=lambda kept: kept.basis.serial, default=None)

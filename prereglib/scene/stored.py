@@ -1,0 +1,86 @@
+"""Exact arrays that travel inside a saved scene.
+
+Slicer rounds sequences and tables as it saves them, but keeps a volume's bytes. So the arrays are packed, without
+pickles, into a hidden volume.
+"""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import slicer
+
+from prereglib.errors import InputError
+from prereglib.scene import state
+from prereglib.scene.state import Node
+
+VERSION = "1"
+"""Of all that the extension keeps in a scene."""
+
+Arrays = Mapping[str, np.ndarray]
+T = TypeVar("T")
+
+
+def set_bytes(role: str, title: str, content: np.ndarray) -> Node:
+    """Put a two-dimensional array of bytes in a role's hidden volume."""
+    node = state.output(role, "vtkMRMLScalarVolumeNode", title, hidden=True)
+    slicer.util.updateVolumeFromArray(node, content[None])
+    node.SetAttribute("PreReg.Version", VERSION)
+    return node
+
+
+def get_bytes(node: Node) -> np.ndarray:
+    """A view of what `set_bytes` put in a node."""
+    if node.GetAttribute("PreReg.Version") != VERSION:
+        raise InputError(f"{node.GetName()} was saved by a newer PreRegExtension. Update the extension to read it.")
+    if node.GetImageData() is None:
+        raise InputError(f"{node.GetName()} is missing from the saved scene. Save scenes as one .mrb file.")
+    return slicer.util.arrayFromVolume(node)[0]
+
+
+class Stored(Generic[T]):
+    """One library object in the scene. It is unpacked once, and shared by all who ask."""
+
+    def __init__(self, role: str, title: str, pack: Callable[[T], Arrays], unpack: Callable[[Any], T]) -> None:
+        self._role, self._title, self._pack, self._unpack = role, title, pack, unpack
+        self._held: tuple[Node, str, T] | None = None
+
+    @property
+    def digest(self) -> str:
+        """The same for the same content, and empty for none."""
+        node = state.node(self._role)
+        return "" if node is None else node.GetAttribute("PreReg.Digest")
+
+    def get(self) -> T | None:
+        node = state.node(self._role)
+        if node is None:
+            self._held = None
+            return None
+        if self._held is None or self._held[:2] != (node, self.digest):
+            try:
+                with np.load(io.BytesIO(get_bytes(node).tobytes()), allow_pickle=False) as archive:
+                    arrays = dict(archive)
+            except zipfile.BadZipFile as error:
+                raise InputError(f"{self._title} is damaged in this scene: {error}.") from error
+            self._held = node, self.digest, self._unpack(arrays)
+        return self._held[2]
+
+    def set(self, content: T | None) -> None:
+        if content is None:
+            state.remove(state.node(self._role))
+            return
+        arrays: dict[str, Any] = dict(self._pack(content))
+        packed, checksum = io.BytesIO(), 0
+        np.savez(packed, **arrays)
+        for array in arrays.values():
+            checksum = zlib.crc32(array.tobytes(), checksum)
+        node = set_bytes(self._role, self._title, np.frombuffer(packed.getbuffer(), np.uint8)[None])
+        node.SetAttribute("PreReg.Digest", f"{checksum:08x}")
+        self._held = node, self.digest, content
+
+    def forget(self) -> None:
+        """Let go of the unpacked object."""
+        self._held = None

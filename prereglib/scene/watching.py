@@ -1,0 +1,267 @@
+"""Keeping the display in step with what the user does in Slicer's own modules, and with the scene's life."""
+
+import logging
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import numpy as np
+import slicer
+from vtkmodules.util.misc import calldata_type
+from vtkmodules.vtkCommonCore import VTK_OBJECT, vtkCommand
+
+from prereglib.errors import InputError
+from prereglib.geometry.pose import transform
+from prereglib.scene import (
+    anatomy,
+    camera,
+    coordinates,
+    display,
+    marks,
+    observers,
+    organs,
+    pairing,
+    pictures,
+    placement,
+    results,
+    source,
+    state,
+    tables,
+    timeline,
+)
+from prereglib.scene.jobs import runner
+from prereglib.scene.state import Node
+
+_Markups, _Segmentation = slicer.vtkMRMLMarkupsNode, slicer.vtkSegmentation
+_MARKUPS_EVENTS = (_Markups.PointModifiedEvent, _Markups.PointRemovedEvent, _Markups.PointPositionDefinedEvent)
+_SEGMENT_EVENTS = (
+    *(_Segmentation.SegmentAdded, _Segmentation.SegmentRemoved, _Segmentation.SegmentModified),
+    _Segmentation.SourceRepresentationModified,
+)
+_MOVED = slicer.vtkMRMLTransformableNode.TransformModifiedEvent
+
+_watched_scenes: list[Any] = []
+history: list[Node] = []
+"""The marks in which points were placed, oldest first, for undo."""
+
+
+def start() -> None:
+    """Begin to watch the scene, unless that has been done."""
+    scene = slicer.mrmlScene
+    if scene in _watched_scenes:
+        return
+    _watched_scenes.append(scene)
+    scene.AddObserver(scene.StartCloseEvent, lambda *_: forget())
+    # Before the panels hear of it, so that they find the scene complete.
+    scene.AddObserver(scene.EndImportEvent, lambda *_: _resume(), 1.0)
+    scene.AddObserver(scene.NodeAddedEvent, _on_node_added)
+    scene.AddObserver(scene.NodeRemovedEvent, _on_node_removed)
+    _resume()
+
+
+def forget() -> None:
+    """End the worker, and let go of all that was taken from the scene."""
+    runner.shutdown()
+    drop_caches()
+
+
+def drop_caches() -> None:
+    observers.release()
+    history.clear()
+    source.close()
+    for holder in (display, anatomy, anatomy.model_file, camera.rig, camera.poses, camera.network):
+        holder.forget()
+    for kept in (results.registered, results.tracked):
+        kept.forget()
+
+
+def refresh() -> None:
+    """Bring every output up to date after a change to the inputs."""
+    with state.changing(), observers.quietly():
+        if results.tracked.get() is None:
+            timeline.clear()
+        if (footage := source.footage()) is None or not (state.value("frame") < footage.count or runner.busy):
+            state.set_value("frame", 0)
+        if state.value("eye") not in source.eyes():
+            state.set_value("eye", "left")
+        organs.rebuild()
+        _list_residuals()
+        show()
+    observe_nodes()
+
+
+def show(frame: int | None = None) -> None:
+    with state.changing(), observers.quietly():
+        if frame is not None and frame != state.value("frame"):
+            state.set_value("landmark", "")
+        display.show(frame)
+        _show_handle()
+        highlight()
+
+
+def highlight() -> None:
+    try:
+        pairing.highlight()
+    except InputError:  # Two landmarks share a name, which `waitingFor` reports.
+        state.remove(state.node("nextLandmark"))
+
+
+def observe_nodes() -> None:
+    for node in state.nodes("marks"):
+        if node.IsA("vtkMRMLMarkupsNode"):
+            observers.observe(node, _Markups.PointPositionDefinedEvent, _on_point_placed)
+        _observe_content(node, _on_mark_changed)
+    for role in ("segmentation", "landmarks", "targets", "held", "ridge", "ligament", "curves"):
+        for node in state.nodes(role):
+            _observe_content(node, _on_anatomy_changed)
+    for index in range(len(anatomy.models())):
+        observers.observe(state.node(f"pose{index}"), _MOVED, _on_pose_changed)
+    observers.observe(state.node("handle"), _Markups.PointModifiedEvent, _on_handle_moved)
+    observers.observe(state.node("browser"), vtkCommand.ModifiedEvent, _on_browsed)
+
+
+def _observe_content(node: Node, callback: Callable[[Node], None]) -> None:
+    for event in (*(_MARKUPS_EVENTS if node.IsA("vtkMRMLMarkupsNode") else _SEGMENT_EVENTS), _MOVED):
+        observers.observe(node, event, callback)
+
+
+def _logged(callback: Callable) -> Callable:
+    """No caller waits on an observer, so its errors go to Slicer's log."""
+
+    @wraps(callback)
+    def call(*arguments: object) -> None:
+        try:
+            callback(*arguments)
+        except InputError as error:
+            logging.getLogger(__name__).error(error)
+
+    return call
+
+
+@_logged
+def _resume() -> None:
+    """After a scene is loaded. Loaded into a scene of ours, it takes the place of the outputs that were there."""
+    with state.changing(), observers.quietly():
+        for role, node in state.outputs():
+            if state.node(role) is not node:
+                state.remove(node)
+        if runner.job is not None and not all(node is None or node.GetScene() for node in runner.job.inputs):
+            runner.job.stop("Another scene was loaded.")
+        ours = state.nodes("marks")
+        for node in slicer.mrmlScene.GetNodes():
+            if marks.is_mark(node) and node not in ours:
+                node.SetDisplayVisibility(False)
+        refresh()
+
+
+@calldata_type(VTK_OBJECT)
+def _on_node_added(scene: Any, event: str, node: Node) -> None:
+    if node.IsA("vtkMRMLModelNode") and not (observers.is_quiet() or scene.IsBatchProcessing()):
+        with state.changing():  # It is a new candidate.
+            pass
+
+
+@calldata_type(VTK_OBJECT)
+def _on_node_removed(scene: Any, event: str, node: Node) -> None:
+    observers.release(node)
+    if scene.IsClosing() or scene.IsImporting() or not node.IsA("vtkMRMLStorableNode") or observers.is_quiet():
+        return
+    if runner.job is not None and runner.job.running and node in runner.job.inputs:
+        runner.job.stop(f"{node.GetName()} was deleted, so the work has stopped.")
+    with state.changing():
+        if marks.is_mark(node) or (node.IsA("vtkMRMLVolumeNode") and not state.is_output(node)):
+            _logged(show)()
+
+
+@_logged
+def _on_point_placed(node: Node) -> None:
+    history.append(node)
+    with state.changing(), observers.quietly():
+        kind = marks.mark_of(node).kind
+        if kind == "landmarks":
+            pairing.name_new_point(node)
+        elif kind == "patches":
+            marks.size_patches(node, state.value("patchSizePx"), state.value("patchSizePx"))
+
+
+@_logged
+def _on_mark_changed(node: Node) -> None:
+    with state.changing(), observers.quietly():
+        kind = marks.mark_of(node).kind
+        if kind == "patches":
+            display.draw()
+        elif kind == "landmarks":
+            highlight()
+
+
+def _on_anatomy_changed(node: Node) -> None:
+    with state.changing(), observers.quietly():
+        highlight()
+
+
+@_logged
+def _on_browsed(browser: Node) -> None:
+    tracked = results.tracked.get()
+    if tracked is not None and (frame := timeline.newly_selected_frame(tracked)) is not None:
+        show(frame)
+    else:
+        display.pose_organs()  # The browser has put its rounded pose in place of ours.
+
+
+@_logged
+def _on_pose_changed(node: Node) -> None:
+    """A pose edited in Transforms, or dragged by its handles, places the organ."""
+    for index, (organ, model) in enumerate(anatomy.models().items()):
+        matrix, now = coordinates.read_pose(node), display.shown()
+        if node is not state.node(f"pose{index}") or source.rig() is None or now.frame >= source.required().count:
+            continue
+        if organ not in now.fits or timeline.is_selected_pose(index, matrix):
+            continue
+        if not np.allclose(matrix, now.fits[organ].ct_to_camera, rtol=0, atol=1e-9):
+            placement.place(now.frame, organ, placement.nearest_rigid(matrix, model))
+            # The camera stays, so that it is the organ that follows the mouse.
+            camera_to_world = coordinates.read_pose(state.node("cameraPose"))
+            show()
+            with observers.quietly():
+                coordinates.set_pose(state.node("cameraPose"), camera_to_world)
+
+
+@_logged
+def _on_handle_moved(handle: Node) -> None:
+    organ, now, rig = anatomy.organ_name(), display.shown(), source.rig()
+    if rig is not None and organ in now.placed and handle.GetNumberOfControlPoints():
+        pose = placement.dragged(now.fits[organ].ct_to_camera, now.models[organ], rig["left"], marks.pixels(handle)[0])
+        placement.place(now.frame, organ, pose)
+        show()
+
+
+def _show_handle() -> None:
+    """The point by which an organ that was placed by hand is dragged across the left picture."""
+    now, rig = display.shown(), source.rig()
+    if rig is None or not now.placed or (organ := anatomy.organ_name()) not in now.placed:
+        state.remove(state.node("handle"))
+        return
+    seen_mm = transform(now.fits[organ].ct_to_camera, placement.centre_mm(now.models[organ])[None])
+    point = pictures.on_picture(rig["left"].project(seen_mm))
+    handle = state.output("handle", "vtkMRMLMarkupsFiducialNode", "Drag the model", saved=False)
+    if not handle.GetNumberOfControlPoints():
+        coordinates.add_points(handle, {"drag": point[0]})
+        handle.SetFixedNumberOfControlPoints(True)
+        glyph = organs.three_d_display(handle, (1, 1, 1))
+        glyph.SetViewNodeIDs([pictures.view_id("left")])
+        glyph.SetGlyphScale(5)
+        observers.observe(handle, _Markups.PointModifiedEvent, _on_handle_moved)
+    handle.SetNthControlPointPosition(0, (point[0] * coordinates.FLIP).tolist())
+
+
+def _list_residuals() -> None:
+    kept = [each for each in (results.registered, results.tracked) if each.get() is not None]
+    result = max(kept, key=lambda each: each.basis.serial).get() if kept else None
+    if result is None:
+        state.remove(state.node("residualTable"))
+        return
+    rows = [(r.name, r.frame, r.eye, r.distance_px, "" if r.used else "left out") for r in result.landmarks]
+    rows += [(r.label, r.frame, r.eye, r.distance_px, "") for r in result.lines]
+    tables.set_rows(
+        "residualTable", "Residuals in the picture", ("Mark", "Frame", "Eye", "Distance (px)", "Note"), rows
+    )
