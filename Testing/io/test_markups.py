@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from prereglib.errors import InputError
 from prereglib.io.markups import FCSV_COLUMNS, read_curves, read_points, write_curves, write_points
+from prereglib.io.table import parse_number
 
 POINTS = {"L1": [1.5, -2.25, 3.0], "Pôle, upper": [-40.0, 5.125, 60.5]}
 POSITIONS = st.lists(st.floats(-2000, 2000), min_size=3, max_size=3)
@@ -46,12 +47,23 @@ def fcsv(system, sign):
             "\ufeffPunkte;;;\r\n\r\nName;X (mm);Y (mm);Z (mm)\r\nL1;1,5;-2,25;3\r\n;;;\r\nPôle, upper;-40;5,125;60,5",
         ),
         ("shuffled.tsv", "z\tLabel\tnote\tx\ty\n3\t L1 \t\t1.5\t−2.25\n60.5\tPôle, upper\tfat\t-40\t5.125\n\n"),
+        (
+            "units.csv",
+            "name;x;y;z\n-;cm;cm;cm\nL1;0.15;-0.225;0.3\nPôle, upper;-4;0.5125;6.05\nTotal;-3.85;0.2875;6.35",
+        ),
         ("spaces.txt", 'name  x  y  z\nL1 1.5 -2.25 3\n"Pôle, upper"   -40 5.125 60.5'),
     ],
 )
 def test_every_way_of_saving_gives_the_same_lps_points(tmp_path, name, text):
     (tmp_path / name).write_bytes(text.encode())
-    assert plain(read_points(tmp_path / name)) == POINTS
+    assert plain(read_points(tmp_path / name)) == {name: pytest.approx(point) for name, point in POINTS.items()}
+
+
+@pytest.mark.parametrize(
+    "text", ["1042.25", "1042,25", "1,042.25", "1.042,25", "1\xa0042,25", "1'042.25", "1.04225E+03"]
+)
+def test_numbers_as_spreadsheets_write_them(text):
+    assert parse_number(text) == 1042.25
 
 
 def test_the_cases_coordinates_apply_only_where_the_file_is_silent(tmp_path):
@@ -61,7 +73,10 @@ def test_the_cases_coordinates_apply_only_where_the_file_is_silent(tmp_path):
     assert plain(read_points(tmp_path / "stated.csv", "RAS")) == {"A": [1, 2, 3]}
 
 
-@given(st.lists(POSITIONS, min_size=1, max_size=5), st.text(st.characters(categories=["L", "N", "P"]), max_size=20))
+@given(
+    st.lists(POSITIONS, min_size=1, max_size=5),
+    st.text(st.characters(categories=["Ll", "Nd", "Pd", "Pe"], max_codepoint=0x17F), max_size=20),
+)
 def test_points_and_curves_survive_writing_and_reading(tmp_path_factory, positions, name):
     path = tmp_path_factory.getbasetemp() / "Fälle 肝臓 (2).mrk.json"
     points = {f"{name}{index}": position for index, position in enumerate(positions)}

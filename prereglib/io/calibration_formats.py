@@ -73,16 +73,19 @@ def shaped(source: object, name: str, values: np.ndarray, *shape: int) -> np.nda
 def _read_one(path: Path) -> Fields:
     if path.is_dir() or _SURGERY_FILE.fullmatch(path.name):
         return _scikit_surgery(path)
-    text = read_text(path, limits.SETTINGS_BYTES).strip()
+    text = read_text(path, limits.SETTINGS_BYTES).replace("\N{NO-BREAK SPACE}", " ").strip()
     if re.search(r"^\s*Camera-0-F\s*:", text, re.IGNORECASE | re.MULTILINE):
         return _endovis(path, text)
     tree = read_json(path) if text.startswith("{") else _parse_tree(path, text)
     entries = (
         {re.sub(r"[\W_]", "", key.lower()): value for key, value in tree.items()} if isinstance(tree, dict) else {}
     )
-    model = entries.get("distortionmodel", entries.get("projection", "plumb_bob"))
-    if entries.get("fisheyemodel", 0) not in (0, "0") or model not in ("plumb_bob", "rational_polynomial", "frame"):
-        raise InputError(f"{path} uses a fisheye or other lens model; calibrate with OpenCV's standard one")
+    model = entries.get("distortionmodel", entries.get("projection"))
+    model = model.strip().lower() if isinstance(model, str) else ""
+    if entries.get("fisheyemodel", 0) not in (0, "0", "false", "False"):
+        model = "fisheye"
+    if model not in ("", "plumb_bob", "rational_polynomial", "frame"):
+        raise InputError(f"{path} uses the lens model {model[:40]!r}; calibrate with OpenCV's standard one")
     if "fx" in entries:
         return _named_numbers(path, entries)
     found = {name: next((key for key in keys if key in entries), None) for name, keys in ALIASES.items()}

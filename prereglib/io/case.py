@@ -176,7 +176,7 @@ def read_case_tables(path: str | Path) -> dict[str, Any]:
     if any(line.count(".") > 1000 for line in re.findall(r"^[^=\n]*", text, re.MULTILINE)):
         raise InputError(f"{path} is nested too deeply")  # The parser's time grows with the square of a key's parts.
     try:
-        return tomllib.loads(_TOKENS.sub(_keep_backslashes, text))
+        return tomllib.loads(_TOKENS.sub(_as_meant, text))
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
     except RecursionError:
@@ -206,11 +206,11 @@ def save_case(case: Case, path: str | Path) -> None:
     write_text(path, tomli_w.dumps({"version": VERSION} | tables))
 
 
-_TOKENS = re.compile(r"""#.*|'[^'\n]*'?|"(?:[^"\\\n]|\\.)*"?""")
+_TOKENS = re.compile(r"""#.*|'[^'\n]*'?|"(?:[^"\\\n]|\\.)*"?|\xa0""")
 
 
-def _keep_backslashes(token: re.Match[str]) -> str:
-    r"""Read a pasted Windows path as it was meant. TOML would turn "data\tumour.stl" into a name with a tab."""
-    text = token[0]
+def _as_meant(token: re.Match[str]) -> str:
+    r"""Read pasted text as it was meant. TOML would turn "data\tumour.stl" into a name with a tab."""
+    text = " " if token[0] == "\N{NO-BREAK SPACE}" else token[0]
     unescaped = re.sub(r'\\(\\|"|u[0-9a-fA-F]{4})', "", text)
     return text.replace("\\", "\\\\") if text[0] == '"' and "\\" in unescaped else text

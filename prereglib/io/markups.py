@@ -107,7 +107,6 @@ class _ControlPoint(BaseModel, coerce_numbers_to_str=True):
 
 
 class _Markup(BaseModel):
-    type: str = "Fiducial"
     system: Annotated[Literal["LPS", "RAS"], BeforeValidator(lambda v: str(v).strip().upper())] = Field(
         "LPS", alias="coordinateSystem"
     )
@@ -145,7 +144,9 @@ def _read_table(path: Path, coordinates: str) -> Labelled:
         raise InputError(f"{path}: the columns {', '.join(axes)} are neither x, y, z nor l, p, s nor r, a, s")
     scale = TO_LPS[coordinates if axes == "XYZ" else axes] * [MM_PER_UNIT.get(table.units[axis], 1) for axis in "xyz"]
     rows = [row for row in table.rows if row.cells.get("defined") != "0" and row.cells.get("status") not in UNPLACED]
-    return [(row.cells.get("name", ""), scale * [row.number(axis) for axis in "xyz"]) for row in rows]
+    points = [(row.cells.get("name", ""), scale * [row.number(axis) for axis in "xyz"]) for row in rows]
+    has_total = len(points) > 2 and points[-1][0].lower() in ("total", "sum")
+    return points[:-1] if has_total and np.allclose(sum(p for _, p in points[:-1]), points[-1][1], atol=0.1) else points
 
 
 def _with_fcsv_header(path: Path, text: str) -> str:

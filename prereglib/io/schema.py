@@ -4,6 +4,7 @@ import difflib
 import os
 import reprlib
 import typing
+import unicodedata
 from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any, TypeVar
 
@@ -72,7 +73,7 @@ def _written(path: Path, info: SerializationInfo) -> str:
 
 def clean_name(text: str) -> str:
     """A user's name for a point or structure, without the spaces around it."""
-    name = " ".join(text.split())
+    name = " ".join(unicodedata.normalize("NFC", text).split())
     if not 0 < len(name) <= limits.NAME_LENGTH or not name.isprintable():
         raise ValueError(f"a name needs 1 to {limits.NAME_LENGTH} printable characters, not {text[:120]!r}")
     return name

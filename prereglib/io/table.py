@@ -3,15 +3,20 @@
 import csv
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from prereglib.errors import InputError
 from prereglib.io import limits
 
 HEADER_SEARCH_ROWS = 30
+UNITS = ("mm", "cm", "m", "s", "ms", "us", "ns")
+
+Rows = Iterator[tuple[int, list[str]]]
+"""Each row's line number and cells."""
 
 
 @dataclass(frozen=True)
@@ -40,8 +45,11 @@ class Table:
 
 
 def parse_number(text: str) -> float:
-    """A finite number with a decimal point or comma. No quantity that we read needs thousands grouped."""
-    value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-").replace("_", "?"))
+    """A finite number with a decimal point or comma. Thousands may be grouped where there are decimals too."""
+    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    if grouped := re.fullmatch(r"[-+]?[1-9]\d{0,2}([,.' ])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+", text):
+        text = text.replace(grouped[1], "")
+    value = float(text.replace(",", ".").replace("_", "?"))
     if not math.isfinite(value):
         raise ValueError(f"{text} is not finite")
     return value
@@ -55,15 +63,16 @@ def parse_table(path: Path, text: str, columns: Mapping[str, Sequence[str]], opt
             headings = [_heading(cell) for cell in cells]
             places = _places([name for name, _ in headings], columns)
             if set(columns) - set(optional) <= set(places):
+                rows, units = _units(rows, [unit for _, unit in headings])
                 return Table(
                     {column: headings[place][0] for column, place in places.items()},
-                    {column: headings[place][1] for column, place in places.items()},
+                    {column: units[place] for column, place in places.items()},
                     _body(path, rows, cells, places, optional),
                 )
     raise InputError(f"{path} needs a header row with the columns {', '.join(c for c in columns if c not in optional)}")
 
 
-def _split(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _split(path: Path, text: str, delimiter: str) -> Rows:
     reader = csv.reader(_lines(path, text), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
@@ -84,8 +93,17 @@ def _lines(path: Path, text: str) -> Iterator[str]:
 def _heading(cell: str) -> tuple[str, str]:
     """Split a heading such as "X (mm)" or "time_s" into its name and unit."""
     words = re.findall(r"[^\W_]+", cell.lower())
-    unit = words.pop() if len(words) > 1 and words[-1] in ("mm", "cm", "m", "s", "ms", "us", "ns") else ""
+    unit = words.pop() if len(words) > 1 and words[-1] in UNITS else ""
     return "".join(words), unit
+
+
+def _units(rows: Rows, units: list[str]) -> tuple[Rows, list[str]]:
+    """Take the units from a row of their own below the headings, if there is one."""
+    first = list(islice(rows, 1))
+    cells = [cell.strip("()[]-").lower() for _, row in first for cell in row]
+    if len(cells) == len(units) and all(cell in ("", *UNITS) for cell in cells):
+        return rows, [cell or unit for cell, unit in zip(cells, units, strict=True)]
+    return chain(first, rows), units
 
 
 def _places(headings: list[str], columns: Mapping[str, Sequence[str]]) -> dict[str, int]:
@@ -95,7 +113,7 @@ def _places(headings: list[str], columns: Mapping[str, Sequence[str]]) -> dict[s
 
 def _body(
     path: Path,
-    rows: Iterator[tuple[int, list[str]]],
+    rows: Rows,
     header: list[str],
     places: dict[str, int],
     optional: Sequence[str],
