@@ -23,6 +23,19 @@ from prereglib.workflow.check_marks import check_marks, doubts_about_marks
 from prereglib.workflow.job import Job
 from prereglib.workflow.prepare import named_network, prepare_models
 
+_RUNNING_CODE = (
+    "calibration",
+    "catalog",
+    "fitting",
+    "geometry",
+    "io",
+    "outlining",
+    "registration",
+    "review",
+    "tracking",
+    "workflow",
+)
+
 
 def open_case(case: str | Path | Case, preset: str | None = None) -> Case:
     """The case, with the network that its model file names, and one preset throughout if one is given."""
@@ -90,7 +103,7 @@ def input_paths(value: object, key: str = "") -> Iterator[tuple[str, Path]]:
 
 def case_key(case: Case) -> str:
     """A digest of all that a case's result depends on: its settings, its files' content and our code."""
-    return cache_key(content_of(case.model_dump()), code=["**/*.py"])
+    return cache_key(content_of(case.model_dump()), code=_RUNNING_CODE)
 
 
 def _with_annotations(job: Job, case: Case, cache: bool) -> Job:
