@@ -37,7 +37,11 @@ def anatomies(data):
             yield f"{path.name} {organ}", {"organ": organ, "segmentation": path}
     liver, vessels = sorted(folder.glob("thick-slices/*.nii.gz"))
     labels = {"hepatic veins": 1, "portal vein": 2}
-    yield "thick-slices", {"organ": "liver", "masks": {"liver": liver}, "segmentation": vessels, "labels": labels}
+    yield "thick-slices", {"organ": "liver", "segmentation": liver}
+    yield (
+        "thick-slices with vessels",
+        {"organ": "liver", "masks": {"liver": liver}, "segmentation": vessels, "labels": labels},
+    )
     for organ, name in (("kidney", "kidney-with-calyx"), ("liver", "liver-with-vessels")):
         yield name, {"organ": organ, "meshes": {path.stem: path for path in sorted((folder / name).glob("*.*"))}}
     for pattern in ("anatomy/ircad/*", "p2ilf/*/*.obj", "liver-cohort/*.obj"):
@@ -51,7 +55,7 @@ def anatomies(data):
 
 
 def cleaned_mask(shapes, model):
-    """The organ's and its tumour's voxels, as one piece without cavities."""
+    """The organ's and its tumour's voxels, as one piece without cavities. Channels for vessels stay open."""
     mask = unite([shapes[name] for name in (model.name, "tumour") if name in shapes])
     pieces = ndimage.label(mask.values)[0]
     near = ndimage.map_coordinates(pieces, mask.indices(model.surface.vertices_mm).T, order=0)

@@ -196,13 +196,15 @@ def _seal_seams(parts: list[Part], lattice: Volume) -> np.ndarray:
 
 def _fill_channels(organ: np.ndarray, vessels: list[np.ndarray], spacing_mm: float) -> np.ndarray:
     """Add the stretches of vessel that run through the organ, where its own label leaves them out."""
-    if not vessels:
+    cut_out = np.any([*vessels, np.zeros_like(organ)], axis=0) & (organ < 0.5)
+    if not cut_out.any():
         return organ
-    width = 2 * round(WIDEST_CHANNEL_MM / spacing_mm / 2) + 1
-    # In a channel, most of the neighbourhood is organ; beside the organ, less than half is.
-    enclosed = ndimage.uniform_filter(organ, 2 * width - 1, mode="constant") > 0.55
-    channels = ndimage.maximum_filter(np.any(vessels, axis=0) & (organ < 0.5) & enclosed, 3) & enclosed
-    return np.where(channels, np.float32(1), organ)
+    # A channel is where a ball of the widest channel's size cannot reach from outside.
+    radius = WIDEST_CHANNEL_MM / 2 / spacing_mm
+    margin = int(radius) + 1
+    centres = ndimage.distance_transform_edt(np.pad(organ < 0.5, margin, constant_values=True)) > radius
+    enclosed = ndimage.distance_transform_edt(~centres)[(slice(margin, -margin),) * 3] > radius + 1
+    return np.where(ndimage.maximum_filter(cut_out, 5) & enclosed, np.float32(1), organ)
 
 
 def _one_solid(filled: np.ndarray) -> np.ndarray:
@@ -214,7 +216,7 @@ def _one_solid(filled: np.ndarray) -> np.ndarray:
     spaces, count = ndimage.label(filled <= 0.5)
     if count > 1:
         outside = spaces == spaces[0, 0, 0]
-        filled = np.where(ndimage.maximum_filter(~outside & (spaces > 0), 3) & ~outside, np.float32(1), filled)
+        filled = np.where(ndimage.maximum_filter(~outside & (spaces > 0), 5) & ~outside, np.float32(1), filled)
     return filled
 
 

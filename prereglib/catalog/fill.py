@@ -8,6 +8,7 @@ from prereglib.geometry.mesh import Mesh
 
 CROSSINGS_AT_ONCE = 1_000_000
 SMOOTHING_MARGIN = 4
+COARSE_VOXEL_MM = 1.5
 
 
 def fill(shape: Shape, lattice: Volume, blur_mm: float = 0.0) -> np.ndarray:
@@ -18,12 +19,38 @@ def fill(shape: Shape, lattice: Volume, blur_mm: float = 0.0) -> np.ndarray:
     if isinstance(shape, Mesh):
         corners = lattice.indices(shape.vertices_mm)[shape.faces]
         return sum(_fill_along(axis, corners, lattice.values.shape) for axis in range(3)) / np.float32(3)
+    if blur_mm and shape.spacing_mm.max() > COARSE_VOXEL_MM:
+        depth_mm, far_mm = _depth_between_slices(shape, blur_mm)
+        return ((resample(depth_mm, lattice, order=3) - far_mm) / (3 * float(lattice.spacing_mm[0])) + 0.5).clip(0, 1)
     mask = shape.padded(SMOOTHING_MARGIN)
     blur_mm = max(blur_mm, lattice.spacing_mm[0] / 2)
     smooth = smooth_without_shrinking(mask.values.astype(np.float32), np.maximum(blur_mm / mask.spacing_mm, 0.6))
     # Straight lines between the centres of coarse voxels would cut every bulge short.
     order = 3 if mask.spacing_mm.max() > 2 * lattice.spacing_mm[0] else 1
     return resample(mask.holding(smooth), lattice, order).clip(0, 1)
+
+
+def _depth_between_slices(mask: Volume, blur_mm: float) -> tuple[Volume, float]:
+    """A smooth depth below the surface of a mask with coarse voxels, raised by the second value to be zero far outside.
+
+    Blurring by a whole slice removes the terraces, and keeping each voxel on its own side keeps the detail.
+    """
+    thickness_mm = float(mask.spacing_mm.max())
+    stride = (
+        np.maximum(COARSE_VOXEL_MM // mask.spacing_mm, 1).astype(int) if mask.values.size > 3e6 else np.ones(3, int)
+    )
+    mask = Volume(mask.values[:: stride[0], :: stride[1], :: stride[2]], mask.index_to_ct * [*stride, 1])
+    spacing_mm, far_mm = mask.spacing_mm, 3 * max(thickness_mm, 2.0)
+    margin = np.ceil(far_mm / spacing_mm).astype(int) + 1
+    inside = np.pad(mask.values, margin[:, None])
+    gap_mm = ndimage.distance_transform_edt(inside, spacing_mm) + ndimage.distance_transform_edt(~inside, spacing_mm)
+    gap_mm = np.minimum(gap_mm - spacing_mm.min() / 2, far_mm).astype(np.float32)
+    least_mm = 0.3 * np.minimum(gap_mm, thickness_mm / 2)
+    depth_mm = far_mm + np.where(inside, gap_mm, -gap_mm)
+    for _ in range(2):
+        depth_mm = smooth_without_shrinking(depth_mm, 0.7 * thickness_mm / spacing_mm)
+        depth_mm = np.where(inside, np.maximum(depth_mm, far_mm + least_mm), np.minimum(depth_mm, far_mm - least_mm))
+    return mask.holding(smooth_without_shrinking(depth_mm, np.maximum(blur_mm / spacing_mm, 0.5)), -margin), far_mm
 
 
 def smooth_without_shrinking(values: np.ndarray, sigma: float | np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ def repair(mesh: Mesh) -> tuple[list[Mesh], list[str]]:
     for members in np.split(order, np.flatnonzero(np.diff(shell_of[order])) + 1):
         shell = compact(closed.vertices_mm, closed.faces[members])
         if shell.volume_mm3 < 0:
-            shell = Mesh(shell.vertices_mm, shell.faces[:, ::-1].copy())
+            shell = compact(shell.vertices_mm, shell.faces[:, ::-1])
             turned[members] ^= True
         shells.append(shell)
     changes = [f"closed {holes} hole(s) in the surface"] if holes else []
@@ -57,13 +57,15 @@ def weld(mesh: Mesh) -> Mesh:
     winding = np.bincount(copy_of, np.sign(faces - np.roll(faces, 1, axis=1)).sum(axis=1))
     if np.count_nonzero(winding) > len(kept) / 2:
         kept = kept[winding != 0]
-    return compact(mesh.vertices_mm[first], faces[np.sort(kept)])
+    return compact(mesh.vertices_mm[first], faces[kept])
 
 
 def compact(vertices_mm: np.ndarray, faces: np.ndarray) -> Mesh:
-    """The mesh of these faces, without the vertices that none of them uses."""
+    """The mesh of these faces, without unused vertices. The order in which the faces came leaves no trace."""
     used, renumbered = np.unique(faces.ravel(), return_inverse=True)
-    return Mesh(vertices_mm[used], renumbered.reshape(-1, 3).astype(np.int32))
+    faces = renumbered.reshape(-1, 3).astype(np.int32)
+    faces = np.take_along_axis(faces, (faces.argmin(axis=1)[:, None] + np.arange(3)) % 3, axis=1)
+    return Mesh(vertices_mm[used], faces[np.lexsort(faces.T[::-1])])
 
 
 def join(meshes: list[Mesh]) -> Mesh:

@@ -48,6 +48,6 @@ def check_ct_holds(ct: Volume, model: OrganModel) -> None:
     inside = ((index >= -1) & (index <= ct.values.shape)).all(axis=1).mean()
     if inside < 0.5:
         raise InputError(
-            f"Only {inside:.0%} of '{model.name}' lies within the CT. Check that it was segmented on this scan, and that "
-            "a mesh is not in RAS while it is read as LPS."
+            f"Only {inside:.0%} of '{model.name}' lies within the CT. Check that it was segmented on this scan, and "
+            "that a mesh is not in RAS while it is read as LPS."
         )

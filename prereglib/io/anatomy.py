@@ -1,6 +1,5 @@
 """Reading the structures and marks that a case's `[anatomy]` lists."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from prereglib.catalog.anatomy import Curves, Points
 from prereglib.catalog.volume import Shape
 from prereglib.errors import InputError
+from prereglib.io.anatomy_meshes import named_coordinates, read_meshes
 from prereglib.io.case_anatomy import AnatomySection
 from prereglib.io.markups import TO_LPS, read_curves, read_points
 from prereglib.io.p2ilf import read_contours_3d
@@ -27,11 +27,9 @@ def read_shapes(section: AnatomySection) -> dict[str, Shape]:
             shapes[name] = mask = read_mask_volume(path)
             if not mask.values.any():
                 raise InputError(f"{path}: the mask of '{name}' is empty. Segment it, or leave it out.")
-    if section.meshes:
-        from prereglib.io.anatomy_meshes import read_mesh
-
-        shapes |= {name: read_mesh(path, section.coordinates) for name, path in section.meshes.items()}
-    return shapes
+    return shapes | dict(
+        zip(section.meshes, read_meshes(list(section.meshes.values()), section.coordinates), strict=True)
+    )
 
 
 def read_marks(section: AnatomySection) -> tuple[Points, Points, Curves]:
@@ -50,13 +48,6 @@ def read_marks(section: AnatomySection) -> tuple[Points, Points, Curves]:
         to_lps = TO_LPS[named_coordinates(path) or section.coordinates]
         curves += [(label, curve * to_lps) for label, curve in read_contours_3d(section.contours, path)]
     return landmarks, targets, curves
-
-
-def named_coordinates(path: Path) -> str | None:
-    """The axes that a mesh file's header names, in the way that Slicer writes them."""
-    with path.open("rb") as file:
-        named = re.search(rb"SPACE=(LPS|RAS)", file.read(2000))
-    return named[1].decode() if named else None
 
 
 def read_positions_mm(path: Path | None, coordinates: str) -> np.ndarray:

@@ -10,7 +10,8 @@ from prereglib.catalog.model import OrganModel
 from prereglib.catalog.warp import displacement_field
 from prereglib.errors import InputError
 from prereglib.geometry.mesh import Mesh
-from prereglib.io.anatomy_meshes import READERS, read_vertices, write_mesh
+from prereglib.io.anatomy_mesh_parser import READERS
+from prereglib.io.anatomy_meshes import read_vertices, write_mesh
 from prereglib.io.anatomy_volumes import read_field, volume_suffix, write_volume
 from prereglib.io.case_anatomy import ImportedCatalog
 
@@ -29,11 +30,11 @@ def read_catalog(entry: ImportedCatalog, coordinates: str = "LPS") -> Imported:
         raise InputError(f"{entry.shapes[0]}: {len(files)} shapes is past the limit of {MOST_SHAPES}")
     if not entry.rest:
         return DisplacementFields(map(read_field, files))
-    rest_mm = read_vertices(entry.rest, coordinates)
+    vertices = read_vertices([entry.rest, *files], coordinates)
+    rest_mm = next(vertices)
 
     def shapes_mm() -> Iterator[np.ndarray]:
-        for file in files:
-            vertices_mm = read_vertices(file, coordinates)
+        for file, vertices_mm in zip(files, vertices, strict=True):
             if len(vertices_mm) != len(rest_mm):
                 raise InputError(f"{file}: it has {len(vertices_mm)} vertices, but the rest mesh has {len(rest_mm)}")
             yield vertices_mm

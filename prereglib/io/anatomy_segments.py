@@ -1,6 +1,5 @@
 """Picking structures out of a segmentation, by label value or by name."""
 
-import gzip
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 from prereglib.catalog.fill import unite
 from prereglib.catalog.volume import Volume
 from prereglib.errors import InputError
-from prereglib.io.anatomy_volumes import open_volume, read_labels, volume_suffix
+from prereglib.io.anatomy_volumes import open_nifti, open_volume, read_labels, volume_suffix
 
 NIFTI_HEADER_BYTES = 2**18
 LABEL_TABLE = re.compile(rb'<Label Key="(\d{1,9})"[^<>]*><!\[CDATA\[([^\]]*)\]\]>')
@@ -99,7 +98,7 @@ class _MaskFolder:
 def _named_segments(path: Path, layers: int) -> list[tuple[str, int, int]]:
     """The name, layer and value of each segment that the file's header lists."""
     if volume_suffix(path) in (".nii", ".nii.gz"):
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+        with open_nifti(path) as file:
             table = LABEL_TABLE.findall(file.read(NIFTI_HEADER_BYTES))
         return [(name.decode(errors="replace"), 0, int(value)) for value, name in table if int(value)]
     reader = open_volume(path)

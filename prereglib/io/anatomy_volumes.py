@@ -1,7 +1,10 @@
 """Images in three dimensions: NIfTI, NRRD, MetaImage and DICOM series. Results are LPS, in millimetres."""
 
+import gzip
+import io
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -94,7 +97,22 @@ def open_volume(path: Path) -> sitk.ImageFileReader:
         raise InputError(f"{path}: a volume has three dimensions, and this is {size}")
     if np.prod(reader.GetSize(), dtype=float) * reader.GetNumberOfComponents() > MOST_VALUES:
         raise InputError(f"{path}: {size} voxels is past the limit of {MOST_VALUES:,}. Crop it around the organ")
+    if reader.HasMetaDataKey("vox_offset"):
+        voxel_bytes = np.prod(reader.GetSize(), dtype=np.int64) * int(reader.GetMetaData("bitpix")) // 8
+        _check_nifti_length(path, int(float(reader.GetMetaData("vox_offset")) + voxel_bytes))
     return reader
+
+
+def open_nifti(path: Path) -> io.BufferedIOBase:
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+def _check_nifti_length(path: Path, length: int) -> None:
+    """ITK reads a NIfTI file that is cut short or corrupt without complaint, and part of the organ is then missing."""
+    with suppress(EOFError, gzip.BadGzipFile, zlib.error), open_nifti(path) as file:
+        if sum(map(len, iter(lambda: file.read(2**22), b""))) >= length:
+            return
+    raise InputError(f"{path}: this is cut short or damaged. Copy or export it again")
 
 
 @contextmanager

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, StrictInt, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from prereglib.catalog.settings import CatalogSettings, Side
-from prereglib.io.schema import InputFile, InputPath, Name, Section
+from prereglib.io.schema import InputFile, InputPath, Name, Section, clean_name
 
 MOST_ORGANS, MOST_STRUCTURES = 8, 100
 
@@ -18,8 +18,26 @@ def _upper(value: object) -> object:
     return value.upper() if isinstance(value, str) else value
 
 
-Segment = Annotated[StrictInt, Field(ge=1)] | Name
-"""A label's value, or a segment's name."""
+def _lower(value: object) -> object:
+    return value.lower() if isinstance(value, str) else value
+
+
+def _segments(value: object) -> object:
+    """One message for a faulty label, where the union's own check would give one for each of its forms."""
+    segments = value if isinstance(value, list | tuple) and value else [value]
+    if not all((type(one) is int and one >= 1) or (isinstance(one, str) and one.strip()) for one in segments):
+        raise ValueError("give a label value from 1 up, a segment's name in quotes, or a list of them")
+    return value
+
+
+def _organs(value: object) -> object:
+    names = value if isinstance(value, list | tuple) else [value]
+    if not 0 < len(names) <= MOST_ORGANS or not all(isinstance(name, str) and clean_name(name) for name in names):
+        raise ValueError(f"give a name in quotes, or a list of up to {MOST_ORGANS} names")
+    return value
+
+
+Segments = Annotated[int | str | list[int | str], BeforeValidator(_segments)]
 
 
 class ImportedCatalog(Section):
@@ -32,13 +50,13 @@ class ImportedCatalog(Section):
 
 
 class AnatomySection(Section):
-    organ: Name | Annotated[list[Name], Field(min_length=1, max_length=MOST_ORGANS)]
+    organ: Annotated[Name | list[Name], BeforeValidator(_organs)]
     segmentation: InputPath | None = None
-    labels: dict[Name, Segment | Annotated[list[Segment], Field(min_length=1)]] = Field({}, max_length=MOST_STRUCTURES)
+    labels: dict[Name, Segments] = Field({}, max_length=MOST_STRUCTURES)
     masks: dict[Name, InputFile] = Field({}, max_length=MOST_STRUCTURES)
     meshes: dict[Name, InputFile] = Field({}, max_length=MOST_STRUCTURES)
     coordinates: Annotated[Literal["LPS", "RAS"], BeforeValidator(_upper)] = "LPS"
-    side: Side | None = None
+    side: Annotated[Side, BeforeValidator(_lower)] | None = None
     follows: dict[Name, Name] = Field({})
     landmarks: InputFile | None = None
     targets: InputFile | None = None
