@@ -10,7 +10,9 @@ import numpy as np
 
 TAIL = 3.0
 """The residual, in standard deviations, at which a true match's weight halves."""
-_SCALES = 2 ** np.arange(0, 6.6, 0.25)[:, None]
+MISFIT_SCALE = 4.0
+"""Evidence that is left this many times its nominal error from a fit contradicts it."""
+_OCTAVES = np.arange(-0.5, 7.1, 0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +32,16 @@ def weigh(
 
     `stray` is the likelihood of each point if it is no match at all, relative to a perfect match's.
     """
-    scales = least_scale * _SCALES
-    matched = (1 + np.square(np.minimum(residuals, 1e6) / (TAIL * scales))) ** (-(TAIL**2) / 2) / scales
-    costs = -np.sum(votes * np.log(matched + stray), axis=1)
-    best = int(np.argmin(costs))
-    return Noise(float(scales[best, 0]), matched[best] / (matched[best] + stray), float(costs[best]))
+    squares = np.square(np.minimum(residuals, 1e6) / TAIL)
+
+    def matched(scale: np.ndarray | float) -> np.ndarray:
+        return (1 + squares / scale**2) ** (-(TAIL**2) / 2) / scale
+
+    costs = -np.sum(votes * np.log(matched(least_scale * 2 ** _OCTAVES[:, None]) + stray), axis=1)
+    best = 1 + int(np.argmin(costs[1:-1]))
+    # A parabola through the best three keeps the scale from jumping, so that the solver can settle.
+    before, at, after = costs[best - 1 : best + 2]
+    shift = np.clip((before - after) / max(2 * (before - 2 * at + after), 1e-9), -1, 1)
+    scale = least_scale * 2 ** max(float(_OCTAVES[best] + shift / 2), 0)
+    likelihoods = matched(scale)
+    return Noise(scale, likelihoods / (likelihoods + stray), -float(np.sum(votes * np.log(likelihoods + stray))))

@@ -23,15 +23,21 @@ class Round:
     steps: int
 
 
-ROUNDS = (Round(48, 10, 4.0, 3), Round(16, 24, 2.0, 4), Round(6, None, 1.0, 8))
+COARSE = (Round(48, 10, 4.0, 3), Round(16, 24, 2.0, 4), Round(8, None, 1.0, 4))
+FINE = (Round(5, None, 2.0, 3), Round(4, None, 1.0, 8))
 
 
 def race(
-    starts: Sequence[State], terms: Sequence[Term], mode_count: int, radius_mm: float, tick: Callable[[], None]
+    starts: Sequence[State],
+    terms: Sequence[Term],
+    rounds: Sequence[Round],
+    mode_count: int,
+    radius_mm: float,
+    tick: Callable[[], None],
 ) -> list[Solution]:
     """The distinct solutions, best first, that starts lead to. Starts come best first too."""
     states, solutions = list(starts), []
-    for stage in ROUNDS:
+    for stage in rounds:
         count = min(stage.modes or mode_count, mode_count)
         loosened = [*loosen(terms, stage.least_scale), ShapePrior()]
         solutions = []

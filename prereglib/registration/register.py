@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,14 +12,18 @@ from prereglib.fitting.priors import ShapePrior
 from prereglib.fitting.solver import Solution, State, Term, solve
 from prereglib.geometry.camera import Rig
 from prereglib.progress import Progress, silent
+from prereglib.registration.explain import explain
 from prereglib.registration.priors import deformation_variance
 from prereglib.registration.race import distinct, loosen, surprise
 from prereglib.registration.result import Registration
 from prereglib.registration.settings import RegistrationSettings
-from prereglib.registration.sighting import PoseProposer, Sighting
+from prereglib.registration.sighting import Sighting
 from prereglib.registration.still import OrganMarks, Still
 from prereglib.registration.surface import PosedSurface
 from prereglib.registration.verdict import judge
+
+if TYPE_CHECKING:
+    from prereglib.registration.nrivr.estimator import PoseNetwork
 
 
 def register(
@@ -30,7 +35,7 @@ def register(
     *,
     valid: dict[str, np.ndarray] | None = None,
     start: np.ndarray | None = None,
-    network: PoseProposer | None = None,
+    network: "PoseNetwork | None" = None,
     progress: Progress = silent,
 ) -> Registration:
     """Fit a pose for each still, and one deformation that they share.
@@ -51,7 +56,7 @@ def register(
         partial(progress, f"Registering the {model.name}", done, len(stills) + 1) for done in range(len(stills) + 2)
     ]
     explanations = [
-        sighting.explain(None if view else start, network, ticks[view]) for view, sighting in enumerate(sightings)
+        explain(sighting, None if view else start, network, ticks[view]) for view, sighting in enumerate(sightings)
     ]
     terms = [term for view, sighting in enumerate(sightings) for term in sighting.terms(view)]
     solutions = explanations[0] if len(stills) == 1 else _combine(explanations, terms, surface.radius_mm, ticks[-2])

@@ -12,7 +12,7 @@ from prereglib.registration.annotation import SILHOUETTE
 from prereglib.registration.contours import resample
 from prereglib.registration.evidence import EyeEvidence
 from prereglib.registration.starts import view_rotation
-from prereglib.registration.traces import OCCLUDED, Trace
+from prereglib.registration.traces import OCCLUDED_BY_TOOL, Trace
 
 STARTS = 1500
 EDGES = 3000
@@ -60,7 +60,7 @@ def _observations(evidence: EyeEvidence, traces: Sequence[Trace], labels: list[s
     """Rows of x and y at unit depth, a normal's x and y, the label's index, the kind, and a weight."""
     camera, rows = evidence.camera, []
     for trace in traces:
-        kept = np.ones(len(trace.points_px), bool) if trace.occluded is None else trace.occluded <= OCCLUDED
+        kept = np.ones(len(trace.points_px), bool) if trace.occluded is None else trace.occluded < OCCLUDED_BY_TOOL
         points_px, normals = trace.points_px[kept], trace.normals[kept]
         points = camera.rays(points_px)[:, :2]
         along = camera.rays(points_px + normals[:, ::-1] * (-1, 1))[:, :2] - points

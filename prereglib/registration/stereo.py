@@ -34,6 +34,10 @@ class StereoPoints:
     def __len__(self) -> int:
         return len(self.points_mm)
 
+    def __getitem__(self, selection: np.ndarray) -> "StereoPoints":
+        arrays = self.points_mm[selection], self.pixels[selection], self.sigma_mm[selection]
+        return StereoPoints(*arrays, self.misalignment_px)
+
 
 def match_stereo(
     images: dict[str, np.ndarray],

@@ -18,9 +18,9 @@ from prereglib.registration.stereo import StereoPoints
 from prereglib.registration.surface import PosedSurface, leading_modes
 from prereglib.registration.traces import Trace
 
-CLICK_ERROR = 0.003
+CLICK_ERROR = 0.008
 """In radians."""
-LANDMARK_ERROR_MM = 1.2
+LANDMARK_ERROR_MM = 1.0
 """How far the clicked spot on the tissue lies from the one marked in the CT."""
 CURVE_SPACING_MM = 2.0
 SURFACE_ERROR_MM = 0.3
@@ -64,6 +64,10 @@ class PairingTerm(ABC):
 
     def noise(self, pairs: Pairs) -> Noise:
         return weigh(pairs.residuals, self.votes, pairs.stray, self.least_scale)
+
+    def followed(self, noise: Noise) -> float:
+        """The share of the points that should match which do."""
+        return float(np.mean(noise.trust > 0.5))
 
     def add_to(self, equations: Equations, state: State) -> None:
         pairs = self.pair(state)
@@ -164,6 +168,11 @@ class SilhouetteTerm(TraceTerm):
     A mask's edge may instead be an occluder's, but only where the model covers it.
     """
 
+    def followed(self, noise: Noise) -> float:
+        if self.trace.occluded is None:
+            return super().followed(noise)
+        return float(np.average(noise.trust > 0.5, weights=1 - self.trace.occluded))
+
     def pair(self, state: State) -> Pairs:
         seen, trace = self.surface.seen(state, self.view, self.camera), self.trace
         outline = seen.outline(within_picture=False)
@@ -220,7 +229,7 @@ class DepthTerm(PairingTerm):
 
     @property
     def votes(self) -> float:
-        return min(DEPTH_VOTES / len(self.points), 0.25)
+        return min(DEPTH_VOTES / len(self.points), 1.0)
 
     def pair(self, state: State) -> Pairs:
         seen, points_mm = self.surface.seen(state, self.view, self.camera), self.points.points_mm

@@ -17,8 +17,13 @@ MASK_ERROR, MASK_REACH = 0.0025, 0.06
 LINE_ERROR, LINE_REACH = 0.004, 0.15
 LEAST_ERROR_PX = 0.5
 MOST_POINTS = 400
-OCCLUDED, OCCLUDED_BY_TOOL = 0.2, 0.95
-"""The chance that a mask's edge is an occluder's, and the same where something grey lies just outside it."""
+HEIGHTS, OCCLUDED = (0.5, 0.9), (0.1, 0.8)
+"""The chance that a mask's edge is an occluder's rises between these shares of the way down the mask.
+
+Gas lies above an organ, while below it sinks into fat and bowel.
+"""
+OCCLUDED_BY_TOOL = 0.95
+"""The same chance where something grey lies just outside the edge."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +44,9 @@ class Trace:
 
 def traces_of(evidence: EyeEvidence, picture: np.ndarray | None) -> list[Trace]:
     camera, traces = evidence.camera, []
-    if evidence.outlines:
+    if evidence.mask is not None and evidence.outlines:
         points_px, normals, spacing = _sample([outline.points_px for outline in evidence.outlines], camera)
-        occluded = np.full(len(points_px), OCCLUDED)
+        occluded = np.interp(points_px[:, 1], _rows_at(evidence.mask, HEIGHTS), OCCLUDED)
         if picture is not None:
             occluded[_beside_tool(picture, points_px, normals * camera.focal_px)] = OCCLUDED_BY_TOOL
         sigma_px = max(MASK_ERROR * camera.focal_px, LEAST_ERROR_PX)
@@ -53,6 +58,11 @@ def traces_of(evidence: EyeEvidence, picture: np.ndarray | None) -> list[Trace]:
         sigma_px = max(LINE_ERROR * camera.focal_px, LEAST_ERROR_PX)
         traces.append(Trace(label, points_px, normals, sigma_px, min(spacing / LINE_REACH, 1)))
     return traces
+
+
+def _rows_at(mask: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:
+    """The rows that lie these shares of the way from the mask's top to its bottom."""
+    return np.quantile(np.flatnonzero(mask.any(axis=1)), shares)
 
 
 def _sample(lines_px: list[np.ndarray], camera: Camera) -> tuple[np.ndarray, np.ndarray, float]:

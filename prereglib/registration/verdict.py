@@ -10,6 +10,7 @@ from prereglib.fitting.fit import Estimate, OrganFit
 from prereglib.fitting.solver import Solution, State
 from prereglib.geometry.pose import step_between
 from prereglib.registration.landmarks import landmark_report
+from prereglib.registration.noise import MISFIT_SCALE
 from prereglib.registration.race import surprise
 from prereglib.registration.result import LandmarkResidual, LineResidual, Rival
 from prereglib.registration.sighting import Sighting
@@ -23,8 +24,6 @@ RIVAL_PROBABILITY = 0.02
 TEMPERATURE = 2.0
 """Costs are divided by this before they are read as odds, because no error model is exact."""
 UNMODELLED_MM = 0.5
-MISFIT_SCALE = 4.0
-"""Evidence that is left this many times its nominal error from the fit contradicts it."""
 
 
 @dataclass(eq=False)
@@ -77,7 +76,7 @@ def judge(sighting: Sighting, view: int, solutions: Sequence[Solution], shown: S
 
 def _report_residuals(sighting: Sighting, state: State, verdict: Verdict) -> list[str]:
     """Add each term's residuals to the verdict, and return the doubts that they raise."""
-    frame, doubts = sighting.still.frame, []
+    frame, doubts = sighting.still.frame, list(sighting.doubts)
     for term in sighting.evidence:
         eye = next(name for name, camera in sighting.rig.items() if camera is term.camera)
         pairs = term.pair(state)
@@ -95,7 +94,7 @@ def _report_residuals(sighting: Sighting, state: State, verdict: Verdict) -> lis
             if counted.any():
                 distance_px = float(pairs.residuals[counted].mean() * term.trace.sigma_px)
                 verdict.lines.append(LineResidual(term.trace.label, frame, eye, distance_px))
-            if misfit or trusted.mean() < 0.4:
+            if misfit or term.followed(noise) < 0.5:
                 doubts.append(f"the model does not follow the {term.trace.label} in the {eye} eye")
         elif isinstance(term, DepthTerm) and (misfit or trusted.mean() < 0.25):
             doubts.append("the model does not follow the depth measured by stereo")
