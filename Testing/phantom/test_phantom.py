@@ -117,6 +117,10 @@ def test_tools_and_fat_hide_much_of_the_occluded_kidney():
 def test_two_organs_overlap_and_move_independently():
     phantom = Phantom(small(scene="two-organs"))
     assert (phantom.silhouette(0, "left", "kidney") & phantom.visible(0, "left", "liver")).sum() > 100
+    kidney_mm = transform(
+        invert(phantom.ct_to_camera(0, "liver")), phantom.locate(0, phantom.meshes["kidney"].vertices_mm)
+    )
+    assert phantom.stage.organs["liver"].solid.level(kidney_mm).min() > 0
     centre_mm = phantom.targets_ct_mm["tumour-centre"]
     in_liver_mm = [
         transform(invert(phantom.ct_to_camera(frame, "liver")) @ phantom.ct_to_camera(frame, "kidney"), centre_mm)

@@ -58,8 +58,8 @@ def organ_body(organ: Organ, motion: OrganMotion, soiled: bool, rng: np.random.G
         return Body(organ.name, surface.faces, at, ("liver", "wall", "wall"), tile_mm, cover, np.ones(len(cover)))
     rim_mm = organ.solids["tumour"].level(points_mm)
     hilum = 7 * (directions[:, 0] - 0.72) + 0.6 * ragged
-    cover = np.column_stack([0.7 * (0.4 - rim_mm), 3 * (ragged - 0.95) if soiled else hilum])
-    openness = 1 - 0.2 * np.exp(-(((rim_mm - 0.8) / 2.5) ** 2))
+    cover = np.column_stack([1.2 - 1.6 * rim_mm, 3 * (ragged - 0.95) if soiled else hilum])
+    openness = 1 - 0.2 * np.exp(-(((rim_mm - 1.8) / 2.0) ** 2))
     return Body(
         organ.name, surface.faces, at, ("kidney", "tumour", "blood" if soiled else "fat"), tile_mm, cover, openness
     )

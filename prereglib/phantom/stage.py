@@ -45,8 +45,8 @@ def make_stage(settings: PhantomSettings, rng: np.random.Generator) -> Stage:
     if settings.scene == "liver":
         distance_mm, bed_mm, cast = 215.0, 265.0, [(anatomy.liver(rng), [-16, -2, 215])]
     elif settings.scene == "two-organs":
-        distance_mm, bed_mm = 160.0, 215.0
-        cast = [(anatomy.kidney(rng), [-2, 26, 172]), (anatomy.liver(rng), [-22, -12, 190])]
+        distance_mm, bed_mm = 160.0, 232.0
+        cast = [(anatomy.kidney(rng), [4, 37, 184]), (anatomy.liver(rng), [-20, -32, 178])]
     else:
         distance_mm, bed_mm, cast = 125.0, 140.0, [(anatomy.kidney(rng), [0, -5, 125])]
 
@@ -55,7 +55,7 @@ def make_stage(settings: PhantomSettings, rng: np.random.Generator) -> Stage:
     for organ, position_mm in cast:
         rms_mm = _DEFORMATION_MM[organ.name] if settings.deformation_mm is None else settings.deformation_mm
         prodded = not settings.stills and not motions
-        motions[organ.name] = OrganMotion(organ, _place(organ, position_mm, rng), rms_mm, prodded, rng)
+        motions[organ.name] = OrganMotion(organ, _place(organ, position_mm, len(cast) > 1, rng), rms_mm, prodded, rng)
         bodies.append(organ_body(organ, motions[organ.name], soiled, rng))
     bodies.append(cavity(bodies, bed_mm, settings.scene == "away", soiled, rng))
     first = cast[0][0]
@@ -68,9 +68,10 @@ def make_stage(settings: PhantomSettings, rng: np.random.Generator) -> Stage:
     return Stage(organs, motions, ScopeMotion(settings, distance_mm, rng), bodies, distance_mm)
 
 
-def _place(organ: Organ, position_mm: list[int], rng: np.random.Generator) -> np.ndarray:
+def _place(organ: Organ, position_mm: list[int], paired: bool, rng: np.random.Generator) -> np.ndarray:
     """`ct_to_stage`: a liver from the front with the head up, a kidney lying on its side with the hilum down."""
-    towards, up = ([0, -1, -0.1], [0, 0, 1]) if organ.name == "liver" else ([-0.05, -1, 0], [-1, 0, 0.25])
+    above = 0.45 if paired else -0.1  # Seen from above, a liver's edge overhangs the kidney without touching it.
+    towards, up = ([0, -1, above], [0, 0, 1]) if organ.name == "liver" else ([-0.05, -1, 0], [-1, 0, 0.25])
     pose = look_at(organ.solid.centre_mm + rng.normal(towards, 0.06), organ.solid.centre_mm, rng.normal(up, 0.05))
     pose[:3, 3] += position_mm - transform(pose, organ.solid.centre_mm)
     return pose

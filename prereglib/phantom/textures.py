@@ -35,7 +35,7 @@ class _Painter:
         return self._tile(colour, gloss=0.9, relief_mm=0.025 * self._noise(2.5) + 0.09 * self._noise(9))
 
     def tumour(self) -> np.ndarray:
-        colour = self._mottled((208, 122, 116), (228, 176, 152))
+        colour = self._mottled((196, 110, 106), (218, 162, 140))
         colour = _over(colour, (168, 36, 44), np.minimum(0.85 * self._vessels() + 0.6 * self._vessels(), 1))
         return self._tile(colour, gloss=0.9, relief_mm=0.02 * self._noise(2.5) + 0.14 * self._noise(9))
 
