@@ -43,13 +43,14 @@ class Estimate(OrganFit):
         jacobian[:, 0, 1], jacobian[:, 1, 2], jacobian[:, 2, 0] = z, x, y
         jacobian[:, 0, 2], jacobian[:, 1, 0], jacobian[:, 2, 1] = -y, -z, -x
         jacobian[:, :, 3:6] = np.eye(3)
-        jacobian[:, :, 6:] = rotation @ points.modes_mm
+        jacobian[:, :, 6:] = rotation.astype(np.float32) @ points.modes_mm
         return jacobian
 
     def radius95_mm(self, points: TissuePoints) -> np.ndarray:
         """The distances (N,) from `locate` within which the true points lie 95% of the time."""
         jacobian = self.jacobian(points)
-        spread = jacobian @ self.covariance @ jacobian.transpose(0, 2, 1) + self.unmodelled_mm**2 * np.eye(3)
+        weighted = (jacobian.reshape(-1, len(self.covariance)) @ self.covariance).reshape(jacobian.shape)
+        spread = weighted @ jacobian.transpose(0, 2, 1) + self.unmodelled_mm**2 * np.eye(3)
         # The squared distance is close to a scaled chi-square (Satterthwaite), whose quantile is Wilson and Hilferty's.
         mean = spread.trace(axis1=1, axis2=2)
         width = 2 / 9 * np.square(spread).sum(axis=(1, 2)) / mean**2

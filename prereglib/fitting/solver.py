@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg.lapack import dposv
+from scipy.linalg.lapack import dposv, dpotrf, dtrtri
 
 from prereglib.fitting.fit import Estimate, Status
 from prereglib.geometry.pose import nudge
@@ -80,13 +80,19 @@ class Solution:
 
     @cached_property
     def covariance(self) -> np.ndarray:
-        return dposv(self.equations.hessian, np.eye(self.state.size))[1]
+        return inverse(self.equations.hessian)
 
     def estimate(self, view: int, status: Status, unmodelled_mm: float = 0.0) -> Estimate:
         state, covariance = self.state, self.covariance
         if len(state.poses) > 1:
             covariance = covariance[np.ix_(state.unknowns(view), state.unknowns(view))]
         return Estimate(state.poses[view], state.weights, status, state.pivot_mm, covariance, unmodelled_mm)
+
+
+def inverse(matrix: np.ndarray) -> np.ndarray:
+    """Of a positive definite matrix, by Cholesky. The result is exactly symmetric."""
+    factor = dtrtri(dpotrf(matrix.T, lower=True)[0], lower=True, overwrite_c=True)[0]
+    return factor.T @ factor
 
 
 def linearise(state: State, terms: Sequence[Term]) -> Equations:

@@ -13,12 +13,12 @@ from prereglib.tracking.eye import LEVELS, Eye, Grey
 from prereglib.tracking.organ import Organ, Sight
 from prereglib.tracking.patches import SIDE, TEMPLATE_SIZE, cut_templates, find_templates
 
-IN_VIEW = 150
+IN_VIEW = 130
 """How many anchors one eye should have."""
 _CAPACITY = 400
 _FLOOR = 0.08
 """A found patch's least error, in its level's pixels."""
-_CROSS = np.array([[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]]) * SIDE / 2
+CROSS = np.array([[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]]) * SIDE / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,19 +77,19 @@ class Anchors:
         """Anchor new patches away from `taken_px`, in place of those unseen for longest. Returns their slots."""
         view, grey = sight.view, eye.whole[0]
         pixels = _corners(grey, surface_mask(sight, eye), taken_px)
-        cross_px = pixels[:, None] + _CROSS * grey.step
+        cross_px = pixels[:, None] + CROSS * grey.step
         points, depths_mm = view.cast(cross_px.reshape(-1, 2))
-        cross_mm = points.blend(view.vertices_mm).reshape(-1, len(_CROSS), 3)
+        cross_mm = points.blend(view.vertices_mm).reshape(-1, len(CROSS), 3)
         centres_mm, axes_mm = cross_mm[:, 0], (cross_mm[:, [2, 4]] - cross_mm[:, [1, 3]]).transpose(0, 2, 1) / SIDE
         sample_mm = centres_mm[:, 2] * grey.step / eye.camera.focal_px
         colours = eye.picture[cross_px[..., 1].astype(int), cross_px[..., 0].astype(int)].reshape(-1, 3)
         kept = (
-            np.isfinite(depths_mm).reshape(-1, len(_CROSS)).all(axis=1)
+            np.isfinite(depths_mm).reshape(-1, len(CROSS)).all(axis=1)
             & (np.linalg.norm(axes_mm, axis=(1, 2)) < 3.2 * sample_mm)  # Not seen from aslant, nor across a fold.
-            & (table.probability(colours, table.bits(organ.labels)).reshape(-1, len(_CROSS)).mean(axis=1) > 0.3)
+            & (table.probability(colours, table.bits(organ.labels)).reshape(-1, len(CROSS)).mean(axis=1) > 0.3)
             & sight.unhidden(centres_mm)
         )
-        points, seen, axes_mm = points[:: len(_CROSS)][kept], project(eye.camera, centres_mm[kept]), axes_mm[kept]
+        points, seen, axes_mm = points[:: len(CROSS)][kept], project(eye.camera, centres_mm[kept]), axes_mm[kept]
         slots = np.argsort(self.last_found, kind="stable")[: len(points)]
         tissue = organ.tissue(points)
         self.tissue.mean_mm[slots], self.tissue.modes_mm[slots] = tissue.mean_mm, tissue.modes_mm

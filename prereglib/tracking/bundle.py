@@ -23,6 +23,8 @@ from prereglib.tracking.texture import Texture
 
 _SURFACE_MM = 0.3
 """How far a well-fitted model's surface still lies from the true one."""
+_EDGE_POWER = 1.0
+LEAST_DRIFT = 0.25
 _CORRELATION_MM = 8.0
 """The width of surface over which that error is alike."""
 
@@ -33,29 +35,32 @@ class Keyframe:
     texture: Texture
     edges: list[Matches]
     features: Features | None = None
+    drift: float = 1.0
+    """How far its shape seems to be from the first keyframe's, as a share of the usual. A keyframe at the same point
+    of a breath is nearly a rigid copy of the first, and so says far more about depth."""
 
     def forget(self, slots: np.ndarray) -> None:
         self.texture = self.texture[~np.isin(self.texture.slots, slots)]
 
 
-def adjust(
-    organ: Organ, keyframes: Sequence[Keyframe], anchors: Anchors, first: Term, drift_information: np.ndarray
-) -> np.ndarray:
+def adjust(organ: Organ, keyframes: Sequence[Keyframe], anchors: Anchors, first: Term, drift_size: float) -> np.ndarray:
     """Take one Gauss-Newton step, in place, and return the covariance of the last keyframe's unknowns.
 
-    `first` is the first keyframe's own evidence and shape prior. `drift_information` (K, K) holds the weights of
-    the others near its weights.
+    `first` is the first keyframe's own evidence and shape prior. `drift_size` is the usual standard deviation
+    of another keyframe's weights from its weights.
     """
     size = keyframes[0].state.size
     slots = np.unique(np.concatenate([keyframe.texture.slots for keyframe in keyframes]))
     own, own_gradient = _surface_equations(organ, anchors, slots, keyframes[0].state.weights)
     hessian, gradient = np.zeros((len(keyframes) * size,) * 2), np.zeros(len(keyframes) * size)
-    coupling = np.zeros((len(slots), 3, len(gradient)))
+    coupling, measured = np.zeros((len(slots), 3, len(gradient))), []
     for index, keyframe in enumerate(keyframes):
         state, block = keyframe.state, slice(index * size, (index + 1) * size)
-        equations = linearise(state, [*keyframe.edges, *([] if index else [first])])
+        # Every keyframe sees much the same outline of the same imperfect mesh.
+        edges = [replace(term, share=term.share / len(keyframes) ** _EDGE_POWER) for term in keyframe.edges]
+        equations = linearise(state, [*edges, *([] if index else [first])])
         seen = keyframe.texture
-        system = replace(seen.matches, tissue=anchors.tissue[seen.slots]).linearised(state)[0]
+        system = replace(seen, tissue=anchors.tissue[seen.slots]).matches(keyframe.drift).linearised(state)[0]
         products = system.T @ system
         hessian[block, block] = equations.hessian + products[:-1, :-1]
         gradient[block] = equations.gradient + products[-1, :-1]
@@ -66,7 +71,11 @@ def adjust(
         coupling[where, :, block] = products[:, :, :-1]
         own_gradient[where] += products[:, :, -1]
         if index:
-            pull = drift_information @ (state.weights - keyframes[0].state.weights)
+            offset = state.weights - keyframes[0].state.weights
+            drift_information = np.eye(len(offset)) / (keyframe.drift * drift_size) ** 2
+            pull = drift_information @ offset
+            alone = hessian[block, block] + np.pad(drift_information, (6, 0))
+            measured.append(max(len(offset) - np.trace(np.linalg.inv(alone)[6:, 6:] @ drift_information), 1e-3))
             signed = ((slice(6, size), -1), (slice(index * size + 6, block.stop), 1))
             for row, sign in signed:
                 gradient[row] += sign * pull
@@ -85,6 +94,9 @@ def adjust(
     turned_from = keyframes[0].state.poses[0][:3, :3]
     for keyframe, part in zip(keyframes, step.reshape(-1, size), strict=True):
         keyframe.state = keyframe.state.moved(part)
+    for keyframe, count in zip(keyframes[1:], measured, strict=True):
+        offset = (keyframe.state.weights - keyframes[0].state.weights) / drift_size
+        keyframe.drift = float(np.clip(np.sqrt(offset @ offset / count), LEAST_DRIFT, 2))
     anchors.axes_mm[slots] = keyframes[0].state.poses[0][:3, :3].T @ turned_from @ anchors.axes_mm[slots]
     anchors.last_found[np.setdiff1d(anchors.slots, slots)] = -1  # Nothing ties these to the corrected model.
     return cho_solve((factor[0][-size:, -size:], True), np.eye(size), check_finite=False)

@@ -6,6 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from prereglib.compiled import kernel
 from prereglib.geometry.camera import Camera
 
 LEVELS = 3
@@ -36,8 +37,12 @@ class Pyramid:
         ]
         high = [min(edge + margin * step + block, end) for edge, end in zip(around_px.max(0), size, strict=True)]
         width, height = (max(int(end - start) // block, 1) * block for start, end in zip(low, high, strict=True))
-        grey = cv2.cvtColor(picture[low[1] : low[1] + height, low[0] : low[0] + width], cv2.COLOR_RGB2GRAY)
-        finest = Grey(grey, np.array(low, float), 1)
+        if step == 1:
+            grey = cv2.cvtColor(picture[low[1] : low[1] + height, low[0] : low[0] + width], cv2.COLOR_RGB2GRAY)
+            finest = Grey(grey, np.array(low, float), 1)
+        else:
+            finest = Grey(np.empty((height // 2, width // 2), np.uint8), np.add(low, 0.5), 2)
+            _half_grey(picture.reshape(len(picture), -1), low[0], low[1], finest.pixels)
         while finest.step < step:
             finest = _halved(finest)
         self._levels = [finest]
@@ -46,6 +51,19 @@ class Pyramid:
         while len(self._levels) <= level:
             self._levels.append(_halved(self._levels[-1]))
         return self._levels[level]
+
+
+@kernel
+def _half_grey(rows: np.ndarray, left: int, top: int, grey: np.ndarray) -> None:
+    """Convert and halve in one pass, which is several times faster than OpenCV's two."""
+    for y in range(len(grey)):
+        upper, lower, out = rows[top + 2 * y, 3 * left :], rows[top + 2 * y + 1, 3 * left :], grey[y]
+        for x in range(len(out)):
+            total = np.uint16(8)
+            for k in range(6):
+                at = np.uint64(6 * x + k)
+                total += (np.uint16(upper[at]) + lower[at]) << (k % 3 == 1)
+            out[x] = total >> 4
 
 
 def _halved(grey: Grey) -> Grey:

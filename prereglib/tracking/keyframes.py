@@ -8,7 +8,7 @@ from prereglib.fitting.priors import GaussianPrior
 from prereglib.fitting.solver import State, Term, linearise
 from prereglib.geometry.pose import invert, transform
 from prereglib.tracking.anchors import Anchors
-from prereglib.tracking.bundle import Keyframe, adjust
+from prereglib.tracking.bundle import LEAST_DRIFT, Keyframe, adjust
 from prereglib.tracking.colours import ColourTable
 from prereglib.tracking.eye import Eye
 from prereglib.tracking.organ import Organ, Sight
@@ -27,14 +27,14 @@ Correction = tuple[State, State]
 
 class Keyframes:
     def __init__(
-        self, organ: Organ, table: ColourTable, state: State, evidence: Sequence[Term], drift_covariance: np.ndarray
+        self, organ: Organ, table: ColourTable, state: State, evidence: Sequence[Term], drift_size: float
     ) -> None:
         """`evidence` is all that the first frame's registration rests on, its shape prior included."""
         self.anchors = Anchors(len(state.weights))
         self.covariance = np.zeros((state.size, state.size))
         """Of the newest keyframe's state: the registration's error, which no later frame's patches can see."""
         self._organ, self._table = organ, table
-        self._drift_information = np.linalg.inv(drift_covariance)
+        self._drift_size = drift_size
         self._frames: list[Keyframe] = []
         equations = linearise(state, evidence)
         self._first = GaussianPrior(state.poses[0], equations.hessian, state.weights, slope=equations.gradient)
@@ -56,7 +56,7 @@ class Keyframes:
         """Make a keyframe, in parts that are each short enough for one frame."""
         sights = look(state)
         outlook = Outlook(self._organ, sights, self.anchors, self._table, state)
-        known = outlook.search(eyes, state, 0)
+        known = outlook.search(eyes, state, 0, outlines=0)
         axes = np.array([sight.ct_to_eye[2, :3] for sight in sights])
         alike, added = axes @ axes.T > _SAME_SIDE, {}
         for index, (eye, sight) in enumerate(zip(eyes, sights, strict=True)):
@@ -78,22 +78,24 @@ class Keyframes:
                 keyframe.forget(unconfirmed)
         if len(self._frames) == _MOST:
             self._frames.remove(min(self._frames[1:], key=lambda old: self._novelty(old, keyframe)))
+        keyframe.drift = 1.0 if self._frames else LEAST_DRIFT
         self._frames.append(keyframe)
         yield None
 
         for _ in range(steps):
             before = keyframe.state
-            self.covariance = adjust(self._organ, self._frames, self.anchors, self._first, self._drift_information)
+            self.covariance = adjust(self._organ, self._frames, self.anchors, self._first, self._drift_size)
             yield before, keyframe.state
 
-    def relocate(self, eye: Eye) -> np.ndarray | None:
-        """A rough `ct_to_camera`, if the organ's features are anywhere in the picture."""
-        found = relocate(eye, [keyframe.features for keyframe in self._frames])
-        return None if found is None else found[1] @ self._frames[found[0]].state.poses[0]
+    def relocate(self, eye: Eye, now: int) -> np.ndarray | None:
+        """A rough `ct_to_camera`, if the organ is anywhere in the picture. Older keyframes take turns, to save time."""
+        chosen = list(dict.fromkeys([self._frames[-1], self._frames[now % max(len(self._frames) - 1, 1)]]))
+        found = relocate(eye, [keyframe.features for keyframe in chosen])
+        return None if found is None else found[1] @ chosen[found[0]].state.poses[0]
 
     def _novelty(self, keyframe: Keyframe, newest: Keyframe) -> float:
         others = (other for other in (*self._frames, newest) if other is not keyframe)
-        return min(_separation(keyframe.state, other.state) for other in others)
+        return min(_separation(keyframe.state, other.state) for other in others) / keyframe.drift
 
 
 def _separation(first: State, second: State) -> float:

@@ -44,8 +44,8 @@ class LevelSetFollower:
         self._organ, self._table, self._look, self._forest = organ, table, look, forest
         self.estimate = start = registration.estimates[0]
         state = State((start.ct_to_camera,), start.weights, start.pivot_mm)
-        drift_covariance = np.eye(len(state.weights)) * (1e-6 if settings.rigid else 1.0)
-        self._motion = Motion(state, drift_covariance, time_s, settings.motion_prior)
+        drift_size = 1e-3 if settings.rigid else 1.0
+        self._motion = Motion(state, drift_size, time_s, settings.motion_prior)
 
     def step(self, eyes: Sequence[Eye], time_s: float, camera_to_base: np.ndarray | None) -> Estimate:
         self._motion.predict(time_s, camera_to_base)
@@ -62,7 +62,7 @@ class LevelSetFollower:
         edges = boundaries[0].matches(eyes[0], self._table, _seen(eyes[0], boundaries[0], state), eyes[0].step)
         outlined = len(edges) > 0.2 * max(len(boundaries[0].tissue), _COLUMNS / 3)
         if not outlined:
-            self._motion.miss(self.estimate.ct_to_camera if camera_to_base is not None else state.poses[0])
+            self._motion.miss()
         self.estimate = solution.estimate(0, "doubtful" if outlined else "lost", _UNMODELLED_MM)
         return self.estimate
 

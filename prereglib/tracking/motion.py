@@ -1,18 +1,21 @@
 """Where an organ should be in the next frame: a Kalman filter, helped by the robot's camera poses."""
 
 import numpy as np
-from scipy.linalg.lapack import dposv
 
 from prereglib.fitting.priors import GaussianPrior
-from prereglib.fitting.solver import Solution, State
+from prereglib.fitting.solver import Solution, State, inverse
 from prereglib.geometry.pose import invert, nudge, step_between
 
 _SPEED = np.repeat([0.3, 30.0], 3)
 """Standard deviations of an unknown velocity, in rad/s and mm/s."""
 _ACCELERATION = np.repeat([3.0, 300.0], 3)
+_PUSH = np.kron([[1 / 4, 1 / 2], [1 / 2, 1]], np.diag(_ACCELERATION**2))
+_PUSH_POWERS = np.kron([[4, 3], [3, 2]], np.ones((6, 6), int))
+"""An unknown acceleration adds `_PUSH` times these powers of the elapsed time to the covariance."""
+_STILL = 1e-8 * np.eye(12)
 _UNKNOWN = np.repeat([0.3, 30.0], 3)
 """Standard deviations of a pose that nothing predicts."""
-LOG_ERROR = np.repeat([0.01, 2.0], 3)
+_LOG_ERROR = np.repeat([0.01, 2.0], 3)
 """Of a pose carried by the robot's log: its kinematics, the hand-eye transform, and breathing."""
 _RELAXATION_S = 1.5
 """How long a passing deformation, such as a breath or a tool's dent, lasts."""
@@ -21,13 +24,14 @@ _RELAXATION_S = 1.5
 class Motion:
     """The pose has constant velocity. The weights wander about their resting values and return to them."""
 
-    def __init__(self, state: State, drift_covariance: np.ndarray, time_s: float, predictive: bool) -> None:
+    def __init__(self, state: State, drift_size: float, time_s: float, predictive: bool) -> None:
         self.state = state
         self.resting_weights = state.weights
-        self._drift = drift_covariance
+        self._drift = drift_size**2 * np.eye(len(state.weights))
         self._predictive = predictive
         self._time_s = time_s
-        self._weights_covariance = drift_covariance / 100
+        self._last_seen = state.poses[0]
+        self._weights_covariance = self._drift / 100
         self._velocity = np.zeros(6)
         self._covariance = np.diag(np.r_[np.zeros(6), _SPEED**2])
         self._ct_to_base: np.ndarray | None = None
@@ -45,8 +49,7 @@ class Motion:
         pivot_mm, covariance = self.state.pivot_mm, self._covariance
         covariance[:6] += moving_s * covariance[6:]
         covariance[:, :6] += moving_s * covariance[:, 6:]
-        push = np.vstack([np.diag(_ACCELERATION * moving_s**2 / 2), np.diag(_ACCELERATION * moving_s)])
-        covariance += push @ push.T + 1e-8 * np.eye(12)
+        covariance += _PUSH * moving_s**_PUSH_POWERS + _STILL
         pose = nudge(self.state.poses[0], self._velocity * moving_s, pivot_mm)
         if not self._predictive:
             self.restart(self.state.poses[0])
@@ -54,7 +57,7 @@ class Motion:
         elif camera_to_base is not None and self._ct_to_base is not None:
             # The log is noisier than the filter in slow motion, and knows better in a swing.
             logged = invert(camera_to_base) @ self._ct_to_base
-            if (np.abs(step_between(pose, logged, pivot_mm)) > LOG_ERROR).any():
+            if (np.abs(step_between(pose, logged, pivot_mm)) > _LOG_ERROR).any():
                 self.restart(pose := logged)
         self._camera_to_base = camera_to_base if self._predictive else None
         kept = np.exp(-max(abs(elapsed_s), 1e-3) / _RELAXATION_S)
@@ -62,8 +65,7 @@ class Motion:
         self.state = State((pose,), self.resting_weights + kept * (self.state.weights - self.resting_weights), pivot_mm)
 
     def prior(self) -> GaussianPrior:
-        covariance = self.covariance()
-        return GaussianPrior(self.state.poses[0], dposv(covariance, np.eye(len(covariance)))[1], self.state.weights)
+        return GaussianPrior(self.state.poses[0], inverse(self.covariance()), self.state.weights)
 
     def covariance(self) -> np.ndarray:
         """Of the pose and the weights."""
@@ -73,22 +75,24 @@ class Motion:
 
     def update(self, solution: Solution) -> None:
         """Take in a fit that included `prior`."""
-        gain = np.linalg.solve(self._covariance[:6, :6], self._covariance[:6]).T
+        gain = self._covariance[:, :6] @ inverse(self._covariance[:6, :6])
         self._velocity += gain[6:] @ step_between(self.state.poses[0], solution.state.poses[0], self.state.pivot_mm)
         covariance = self._covariance + gain @ (solution.covariance[:6, :6] - self._covariance[:6, :6]) @ gain.T
         self._covariance = (covariance + covariance.T) / 2
-        self._weights_covariance = (solution.covariance[6:, 6:] + solution.covariance[6:, 6:].T) / 2
-        self.state = solution.state
+        self._weights_covariance = solution.covariance[6:, 6:]
+        self.state, self._last_seen = solution.state, solution.state.poses[0]
         if self._camera_to_base is not None:
             ct_to_base, pivot_mm = self._camera_to_base @ self.state.poses[0], self.state.pivot_mm
             known = ct_to_base if self._ct_to_base is None else self._ct_to_base
             self._ct_to_base = nudge(known, 0.2 * step_between(known, ct_to_base, pivot_mm), pivot_mm)
 
-    def miss(self, last_pose: np.ndarray) -> None:
-        """The organ was not found: leave it where the log puts it, or where it was."""
-        if self._camera_to_base is not None and self._ct_to_base is not None:
-            last_pose = invert(self._camera_to_base) @ self._ct_to_base
-        self.restart(last_pose)
+    def miss(self) -> None:
+        """The organ was not found: leave it where the log puts it, or else where it was last seen."""
+        if self._camera_to_base is None or self._ct_to_base is None:
+            self.restart(self._last_seen)
+        else:
+            self.restart(invert(self._camera_to_base) @ self._ct_to_base)
+            self._covariance[:6, :6] = np.diag((1.5 * _LOG_ERROR) ** 2)
 
     def restart(self, pose: np.ndarray) -> None:
         """Jump to a rough pose, with no known velocity."""
@@ -101,6 +105,6 @@ class Motion:
         change = invert(before.poses[0]) @ after.poses[0]
         weights = self.state.weights + after.weights - before.weights
         self.state = State((self.state.poses[0] @ change,), weights, self.state.pivot_mm)
-        self.resting_weights = resting_weights
+        self.resting_weights, self._last_seen = resting_weights, self._last_seen @ change
         if self._ct_to_base is not None:
             self._ct_to_base = self._ct_to_base @ change

@@ -2,24 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
-from prereglib.catalog.deformation import TissuePoints
 from prereglib.fitting.matches import Matches
 from prereglib.fitting.solver import State
 from prereglib.geometry.pose import step_between, transform
-from prereglib.tracking.anchors import IN_VIEW, Anchors, Sighting
-from prereglib.tracking.boundaries import find_boundary, project
+from prereglib.registration.annotation import BACKGROUND
+from prereglib.tracking.anchors import CROSS, IN_VIEW, Anchors, Sighting
+from prereglib.tracking.boundaries import Boundary, find_boundary, project
 from prereglib.tracking.colours import ColourTable
 from prereglib.tracking.eye import Eye
 from prereglib.tracking.organ import Organ, Sight
 from prereglib.tracking.texture import Texture, fuse
 
 _LINES = 80
-_MAX_TURN = np.radians(2.5)
-_MAX_SHIFT_MM = 5.0
+_MAX_TURN = np.radians(3)
+_MAX_SHIFT_MM = 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +34,12 @@ class Evidence:
 
     @property
     def terms(self) -> list[Matches]:
-        return [self.texture.matches, *self.edges]
+        return [self.texture.matches(), *self.edges]
 
 
 class Outlook:
     def __init__(self, organ: Organ, sights: list[Sight], anchors: Anchors, table: ColourTable, state: State) -> None:
-        self._anchors, self._table, self._state = anchors, table, state
+        self._organ, self._sights, self._anchors, self._table, self._state = organ, sights, anchors, table, state
         slots = anchors.slots
         slots = slots[np.argsort(-anchors.last_found[slots], kind="stable")]
         # Beyond those found lately, a sample of the rest gets another chance.
@@ -48,28 +47,46 @@ class Outlook:
         points_mm = anchors.tissue[slots].at(state.weights)
         shown = [slots[sight.shows(transform(sight.ct_to_eye, points_mm))][: IN_VIEW * 6 // 5] for sight in sights]
         self.slots = np.unique(np.concatenate(shown))
-        self.boundaries = [find_boundary(organ, sight, table, _LINES) for sight in sights]
-        parts = [anchors.tissue[self.slots], *(boundary.tissue for boundary in self.boundaries)]
-        self.tissue = TissuePoints(np.vstack([p.mean_mm for p in parts]), np.vstack([p.modes_mm for p in parts]))
-        """All the points together, so that one product deforms them."""
-        ends = np.cumsum([len(part) for part in parts])
+        self.tissue = anchors.tissue[self.slots]
         self._which = [np.searchsorted(self.slots, each) for each in shown]
-        self._rows = [np.r_[which, start:end] for which, (start, end) in zip(self._which, pairwise(ends), strict=True)]
+        self._boundaries: dict[int, Boundary] = {}
+
+    def boundary(self, eye: int) -> Boundary:
+        if eye not in self._boundaries:
+            self._boundaries[eye] = find_boundary(self._organ, self._sights[eye], self._table, _LINES)
+        return self._boundaries[eye]
 
     def serves(self, state: State) -> bool:
         step = step_between(self._state.poses[0], state.poses[0], state.pivot_mm)
         return bool(step[:3] @ step[:3] < _MAX_TURN**2 and step[3:] @ step[3:] < _MAX_SHIFT_MM**2)
 
-    def search(self, eyes: Sequence[Eye], state: State, level: int) -> Evidence:
-        """Look for patches and edges. Each level up reaches twice as far, and is half as precise."""
-        pose = state.poses[0]
-        points_mm, sightings, edges, shown = transform(pose, self.tissue.at(state.weights)), [], [], []
-        for eye, which, rows, boundary in zip(eyes, self._which, self._rows, self.boundaries, strict=False):
-            seen, count = project(eye.camera, transform(eye.camera.left_to_eye, points_mm[rows])), len(which)
+    def search(self, eyes: Sequence[Eye], state: State, level: int, outlines: int | None = None) -> Evidence:
+        """Look for patches, and for edges in the first `outlines` eyes or all. Each level up reaches twice as far."""
+        pose, sightings, edges, patches_sought, edges_sought = state.poses[0], [], [], 0, 0
+        anchors_mm = transform(pose, self.tissue.at(state.weights))
+        for index, (eye, which) in enumerate(zip(eyes, self._which, strict=False)):
+            boundary = self.boundary(index) if outlines is None or index < outlines else None
+            points_mm, count = anchors_mm[which], len(which)
+            if boundary:
+                points_mm = np.concatenate([points_mm, transform(pose, boundary.tissue.at(state.weights))])
+            seen = project(eye.camera, transform(eye.camera.left_to_eye, points_mm))
             sightings.append(self._anchors.find(eye, level, self.slots, which, seen[:count], pose))
-            edges.append(boundary.matches(eye, self._table, seen[count:], eye.step * 2**level * 0.75))
-            shown.append(np.split(eye.shows(seen.pixels), [count]))
-        patches_sought = max(np.count_nonzero(patches) for patches, _ in shown)
-        edges_sought = sum(np.count_nonzero(lines) for _, lines in shown)
-        texture = fuse(self.slots, self.tissue, points_mm, sightings)
-        return Evidence(texture, edges, sightings, int(patches_sought), int(edges_sought))
+            shown = eye.shows(seen.pixels)
+            patches_sought = max(patches_sought, int(np.count_nonzero(shown[:count])))
+            if boundary:
+                edges.append(boundary.matches(eye, self._table, seen[count:], eye.step * 2**level * 0.75))
+                edges_sought += int(np.count_nonzero(shown[count:]))
+        texture = fuse(self.slots, self.tissue, anchors_mm, sightings)
+        return Evidence(texture, edges, sightings, patches_sought, edges_sought)
+
+    def learn_colours(self, eye: Eye, evidence: Evidence, state: State, now: int) -> None:
+        """From the left eye. Only patches just recognised teach the organ's colours, so no occluder can."""
+        seen, table, boundary = evidence.sightings[0], self._table, self.boundary(0)
+        slots = self.slots[seen.which]
+        for index, label in enumerate(self._organ.labels):
+            teaching = (self._anchors.last_found[slots] == now) & (self._anchors.labels[slots] == index)
+            table.learn(label, eye.colours(seen.pixels[teaching, None] + CROSS * 0.6 * eye.step))
+        pixels = eye.camera.project(transform(state.poses[0], boundary.tissue.at(state.weights)))
+        beyond_px = pixels + boundary.normals_px * np.arange(4, 16, 2)[:, None, None] * eye.step
+        colours = eye.colours(beyond_px[:, boundary.outer])
+        table.learn(BACKGROUND, colours[table.probability(colours, table.bits([BACKGROUND])) > 0.2])

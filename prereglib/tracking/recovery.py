@@ -33,7 +33,7 @@ def relocate(eye: Eye, keyframes: Sequence[Features | None]) -> tuple[int, np.nd
     known = [(index, features) for index, features in enumerate(keyframes) if features is not None]
     if not known:
         return None
-    pixels, descriptors = _detect(eye, 1000, None)
+    pixels, descriptors = _detect(eye, 800, None)
     if len(pixels) < _MIN_INLIERS:
         return None
     matcher = cv2.BFMatcher(cv2.NORM_HAMMING)

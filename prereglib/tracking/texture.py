@@ -1,7 +1,7 @@
 """The texture and stereo term: what all the eyes found of each anchor, as one measurement in space."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,26 +14,32 @@ from prereglib.tracking.anchors import Sighting
 _RIPPLE_MM = 0.3
 """Deformation finer than the modes. It moves an anchor alike in every eye, so it leaves stereo depth its worth.
 Without it, the fit would chase a tool's dent by bending the organ's hidden side."""
-_AGREEMENT_MM = 0.06
-"""With a patch's own error, how closely it must follow the fit to show that the fit is not a chance one."""
+_AGREEMENT = 0.3
+"""The share of that ripple within which patches must follow a fit to show that it is not a chance one."""
 
 
 @dataclass(frozen=True, eq=False)
 class Texture:
     slots: np.ndarray
-    matches: Matches
-    _strict_planes: np.ndarray
+    tissue: TissuePoints
+    points_mm: np.ndarray
+    """(N, 3): where the anchors were sought, in the left eye's frame."""
+    sums: np.ndarray
+    """(N, 3, 4): the normal equations for how far from there each lies."""
 
     def __len__(self) -> int:
         return len(self.slots)
 
     def __getitem__(self, kept: np.ndarray) -> "Texture":
-        matches = replace(self.matches, tissue=self.matches.tissue[kept], planes=self.matches.planes[kept])
-        return Texture(self.slots[kept], matches, self._strict_planes[kept])
+        return Texture(self.slots[kept], self.tissue[kept], self.points_mm[kept], self.sums[kept])
+
+    def matches(self, ripple: float = 1.0) -> Matches:
+        """The term, for deformation of this many times the usual size."""
+        return Matches(self.tissue, _planes(self.sums, self.points_mm, ripple * _RIPPLE_MM), IN_SPACE)
 
     def agreeing(self, state: State) -> np.ndarray:
         """Whether each anchor was found where a state puts it."""
-        residuals = Matches(self.matches.tissue, self._strict_planes, IN_SPACE).residuals(state)
+        residuals = self.matches(_AGREEMENT).residuals(state)
         return np.einsum("nr,nr->n", residuals, residuals) < 9
 
 
@@ -43,8 +49,7 @@ def fuse(slots: np.ndarray, tissue: TissuePoints, points_mm: np.ndarray, sightin
     for seen in sightings:
         _accumulate(seen.which, seen.rows, sums)
     found = np.flatnonzero(sums[:, 0, 0])
-    loose, strict = (_planes(sums[found], points_mm[found], slack_mm) for slack_mm in (_RIPPLE_MM, _AGREEMENT_MM))
-    return Texture(slots[found], Matches(tissue[found], loose, IN_SPACE), strict)
+    return Texture(slots[found], tissue[found], points_mm[found], sums[found])
 
 
 @kernel

@@ -1,0 +1,52 @@
+"""One try at fitting a frame, and how well the picture bears it out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from prereglib.fitting.solver import Solution, State, Term, solve
+from prereglib.tracking.eye import Eye
+from prereglib.tracking.outlook import Evidence, Outlook
+
+_FEWEST_PATCHES = 15
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    solution: Solution
+    evidence: Evidence
+    agreeing: np.ndarray
+    """Which of the anchors found lie where the solution puts them."""
+
+    @cached_property
+    def patches(self) -> int:
+        return int(np.count_nonzero(self.agreeing))
+
+    @property
+    def textured(self) -> bool:
+        """Whether patches bear it out. On the wrong tissue, chance finds up to a tenth of them, in scattered places."""
+        return self.patches >= max(_FEWEST_PATCHES, 0.12 * self.evidence.patches_sought, 0.5 * len(self.agreeing))
+
+    @cached_property
+    def outlined(self) -> bool:
+        """Whether edges bear it out. Where the background has the organ's colours, chance finds up to a third."""
+        near = sum(np.count_nonzero(np.abs(edges.residuals(self.solution.state)) < 2) for edges in self.evidence.edges)
+        return bool(near >= max(20, 0.5 * self.evidence.edges_sought))
+
+    @property
+    def confirmed(self) -> bool:
+        """On an organ that has texture, an outline alone may be that of a wrong pose which looks alike."""
+        return self.textured or (self.evidence.patches_sought < 2 * _FEWEST_PATCHES and self.outlined)
+
+
+def attempt_from(
+    state: State, prior: Term, outlook: Outlook, eyes: Sequence[Eye], top_level: int, outlines: int
+) -> Attempt:
+    """Fit from `top_level` down. Coarse levels need only the left eye; the finest seeks edges in `outlines` eyes."""
+    for level in range(top_level, 0, -1):
+        state = solve(state, [prior, *outlook.search(eyes[:1], state, level, 1).terms], 1).state
+    evidence = outlook.search(eyes, state, 0, outlines)
+    solution = solve(state, [prior, *evidence.terms], 1)
+    return Attempt(solution, evidence, evidence.texture.agreeing(solution.state))
