@@ -80,6 +80,34 @@ def test_a_wrong_stereo_calibration_is_measured_and_one_eye_still_works(tmp_path
     assert list(recording.rig) == list(recording.frame(0)) == ["left"]
 
 
+@pytest.fixture(scope="module")
+def nodding():
+    """A small rig, and 22 frames in which its view slides down at a changing speed."""
+    rig = {eye: replace(camera.scaled(320, 240), distortion=np.zeros(5)) for eye, camera in RIG.items()}
+    pair = stereo_pair(rig)
+    return rig, {eye: [np.roll(pair[eye], index + index**2 // 20, axis=0) for index in range(22)] for eye in rig}
+
+
+@pytest.mark.parametrize(("late", "lag", "offset"), [("right", 3, 3), ("left", 1, -1)])
+def test_a_late_eye_is_found_with_the_offset_that_mends_it(tmp_path, nodding, late, lag, offset):
+    rig, clips = nodding
+    for eye, clip in clips.items():
+        encode(tmp_path / f"{eye}.mp4", clip[:-lag] if eye == late else clip[lag:], options={"preset": "ultrafast"})
+    video = {"left": "left.mp4", "right": "right.mp4"}
+    with pytest.raises(InputError, match=f"{late} eye is late by {lag}.* right_offset_frames = {offset}"):
+        open_recording(case_with(tmp_path, rig, video=video))
+    with open_recording(case_with(tmp_path, rig, video=video | {"right_offset_frames": offset})) as recording:
+        assert len(recording) == 22 - 2 * lag
+
+
+def test_a_poor_calibration_is_not_taken_for_a_late_eye(tmp_path, nodding):
+    rig, clips = nodding
+    encode(tmp_path / "left.mp4", clips["left"], options={"preset": "ultrafast"})
+    encode(tmp_path / "right.mp4", [np.roll(p, 3, axis=0) for p in clips["right"]], options={"preset": "ultrafast"})
+    with pytest.raises(InputError, match="calibration does not fit"):
+        open_recording(case_with(tmp_path, rig, video={"left": "left.mp4", "right": "right.mp4"}))
+
+
 def test_two_eyes_need_a_stereo_calibration(tmp_path, pair):
     with pytest.raises(InputError, match="calibrates one eye"):
         stills(tmp_path, MONO, *pair.values())

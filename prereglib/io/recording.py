@@ -13,6 +13,7 @@ from prereglib.geometry.camera import Rig
 from prereglib.io import limits
 from prereglib.io.calibration import StoredCalibration, load_calibration
 from prereglib.io.case import CameraSection, Case
+from prereglib.io.eye_lag import find_lag
 from prereglib.io.frames import Images, Recording
 from prereglib.io.packing import Packing, Size
 from prereglib.io.pictures import read_mask
@@ -293,6 +294,13 @@ def _check_eyes(case: Case, recording: Recording) -> None:
         return
     images = recording.frame(recording.reference_frame)
     if "right" in images:
+        if case.video and (lag := find_lag(recording)):
+            offset = case.video.right_offset_frames + (-lag if case.video.swap_eyes else lag)
+            advice = "one_eye = true under [camera]" if recording.packing else f"right_offset_frames = {offset}"
+            late = "right" if lag > 0 else "left"
+            raise InputError(
+                f"{_name(case)}: the {late} eye is late by {abs(lag)} frame{'s' * (abs(lag) > 1)}; set {advice}"
+            )
         verdict = check_stereo(images, recording.rig, recording.valid)
         if verdict.fault:
             raise InputError(f"{_name(case)}, frame {recording.reference_frame}: {verdict.fault}")

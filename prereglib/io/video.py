@@ -97,6 +97,8 @@ class VideoFile:
             self.close()
             raise
         self.size = (first.height, first.width) if self._turns % 2 else (first.width, first.height)
+        if first.interlaced_frame:
+            self.notes.append("The video is interlaced, and is used as it is; moving edges will be ragged.")
         if self._turns:
             self.notes.append(
                 f"The video is tagged to be turned {90 * self._turns}° anticlockwise, and is used so, as players show "

@@ -79,6 +79,9 @@ def _check(case: Case, broken: set[str], found: _Findings) -> None:
         found.add("note", *recording.notes)
         if recording.is_video:
             found.attempt(_check_video, recording, poses, case, found)
+        else:
+            for index in range(len(recording)):
+                found.attempt(recording.frame, index)
         annotations, faults = read_entries(case, recording, _names(case, anatomy, broken))
         found.add("error", *"\n".join(faults).splitlines())
         if anatomy and recording.calibration and not faults and not broken & {"anatomy", "annotations"}:
