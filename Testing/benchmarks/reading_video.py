@@ -55,7 +55,6 @@ def main(scratch, clip=None):
         pictures = [np.hstack(list(images.values())) for _, images in recording.frames(0, 10)]
     with VideoWriter(scratch / "written.mp4", 30) as writer:
         print(f"writing a stereo frame: {cpu_ms(lambda: [writer.write(p) for p in pictures * 5]) / 50:.1f} ms")
-    del pictures
 
     repeat_for_an_hour(clip, hour := scratch / "hour.mp4")
     start = time.process_time()

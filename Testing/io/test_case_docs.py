@@ -1,0 +1,23 @@
+import ast
+import re
+from pathlib import Path
+
+from prereglib.io import case
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_every_key_is_documented():
+    page = (ROOT / "docs/case-file.md").read_text(encoding="utf-8")
+    sections = [case.Case, case.CameraSection, case.VideoSection, case.ImagesSection, case.AnnotationEntry]
+    sections += [case.OutputSection, case.RegistrationSettings, case.TrackingSettings]
+    keys = {key for section in sections for key in section.model_fields}
+    assert keys - set(re.findall(r"`\[*(\w+)\]*`", page)) == set()
+
+
+def test_every_troubleshooting_heading_is_part_of_a_message():
+    trees = (ast.parse(file.read_bytes()) for file in (ROOT / "prereglib").rglob("*.py"))
+    texts = "\n".join(str(node.value) for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    headings = re.findall(r"^### `(.*)`", (ROOT / "docs/troubleshooting.md").read_text(encoding="utf-8"), re.MULTILINE)
+    assert headings
+    assert [heading for heading in headings if heading not in texts] == []
