@@ -167,7 +167,7 @@ def _shape(candidate: _Candidate) -> Any:
     return coordinates.model_mesh(candidate.node, candidate.node.GetMesh())
 
 
-def _edited(candidate: _Candidate) -> tuple[int, int]:
+def _edited(candidate: _Candidate) -> tuple[int, ...]:
     """When a shape and the transforms above it last changed."""
     node, segment_id, _ = candidate
     if segment_id:
@@ -175,12 +175,11 @@ def _edited(candidate: _Candidate) -> tuple[int, int]:
         data = segmentation.GetSegment(segment_id).GetRepresentation(segmentation.GetSourceRepresentationName())
     else:
         data = node.GetMesh()
-    parent = node.GetParentTransformNode()
-    return data.GetMTime() if data else 0, parent.GetTransformToWorldMTime() if parent else 0
+    return data.GetMTime() if data else 0, *coordinates.parents_edited(node)
 
 
 @lru_cache(maxsize=256)
-def _shape_digest(candidate: _Candidate, edited: tuple[int, int]) -> str:
+def _shape_digest(candidate: _Candidate, edited: tuple[int, ...]) -> str:
     return state.digest([value for value in vars(_shape(candidate)).values() if isinstance(value, np.ndarray)][:2])
 
 

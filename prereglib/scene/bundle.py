@@ -13,7 +13,7 @@ from prereglib.catalog.volume import Volume
 from prereglib.io.atomic import atomic_path
 from prereglib.io.results import Result
 from prereglib.io.video_index import DEFAULT_FPS
-from prereglib.scene import camera, cases, observers, organs, results, source, state, timeline, watching
+from prereglib.scene import camera, cases, observers, organs, results, source, state, watching
 from prereglib.scene.headless import start_scene
 from prereglib.workflow.worker_inputs import Footage
 
@@ -45,8 +45,6 @@ def _put_frames(result: Result) -> None:
         names = [f"the {eye} eye's video" for eye in eyes]
         source.use_footage(Footage("video", ["exported"], result.frame_count, size, eyes, fps, names, [""] * len(eyes)))
         results.tracked.set(result, results.Basis(results.subject()))
-        list(timeline.update(None, result, fps))
-        timeline.plot_status(result)
     else:
         source.use_blank(result.frame_count, size, eyes)
         results.registered.set(result, results.Basis(results.subject()))
@@ -58,6 +56,7 @@ def _spare_scene() -> Iterator[slicer.vtkMRMLScene]:
     """An empty scene in place of this process's own, which is left as it was."""
     own, spare = start_scene(), slicer.vtkMRMLScene()
     own.CopyRegisteredNodesToScene(spare)
+    spare.AddNode(slicer.vtkMRMLSelectionNode())  # Markups ask it for their units.
     slicer.mrmlScene = spare
     try:
         yield spare

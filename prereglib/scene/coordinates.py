@@ -4,7 +4,7 @@ The camera's frame is treated like the CT's: its x and y are negated in the scen
 exported ITK transforms.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import slicer
@@ -12,7 +12,7 @@ from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from vtkmodules.vtkCommonCore import vtkPoints
 from vtkmodules.vtkCommonDataModel import vtkImageData, vtkPointSet, vtkPolyData
 from vtkmodules.vtkCommonMath import vtkMatrix4x4
-from vtkmodules.vtkCommonTransforms import vtkGeneralTransform
+from vtkmodules.vtkCommonTransforms import vtkGeneralTransform, vtkTransform
 from vtkmodules.vtkFiltersCore import vtkTriangleFilter
 from vtkmodules.vtkFiltersGeometry import vtkGeometryFilter
 
@@ -32,12 +32,25 @@ _MARGIN_VOXELS = 2
 
 def node_to_world(node: Node) -> vtkGeneralTransform:
     """The user's transforms above a node. Ours are left out, so that an input put under them reads as before."""
-    ours = node.GetParentTransformNode()
-    while ours is not None and not state.is_output(ours):
-        ours = ours.GetParentTransformNode()
     transform = vtkGeneralTransform()
-    slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(node.GetParentTransformNode(), ours, transform)
+    transform.PostMultiply()
+    for parent in _users_parents(node):
+        transform.Concatenate(parent.GetTransformToParent())
     return transform
+
+
+def parents_edited(node: Node) -> list[int]:
+    """Changes whenever `node_to_world` does."""
+    return [parent.GetTransformToParent().GetMTime() for parent in _users_parents(node)]
+
+
+def harden(volume: Node, transform: vtkGeneralTransform) -> None:
+    """Move a volume for good. Only a warp resamples it, into voxels of its own."""
+    linear = vtkTransform()
+    if slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(transform, linear):
+        volume.ApplyTransformMatrix(linear.GetMatrix())
+    else:
+        volume.ApplyTransform(transform)
 
 
 def world_points(node: Node, local_ras: np.ndarray) -> np.ndarray:
@@ -179,6 +192,11 @@ def set_deformation(node: Node, modes: GridModes, weights: np.ndarray | None) ->
     transform.SetDisplacementGridData(grid)
     transform.SetInterpolationModeToLinear()
     node.SetAndObserveTransformToParent(transform)
+
+
+def _users_parents(node: Node) -> Iterator[Node]:
+    while (node := node.GetParentTransformNode()) is not None and not state.is_output(node):
+        yield node
 
 
 def _fill(image: vtkImageData, values: np.ndarray) -> None:

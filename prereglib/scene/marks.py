@@ -29,7 +29,7 @@ _KINDS = {
 FITTED_KINDS = ("landmarks", "line", "outline", "mask")
 ORGANS_KINDS = ("line", "outline", "mask", "inside", "outside", "box")
 """The kinds that belong to one organ."""
-PATCH_COLOURS = {BACKGROUND: (230, 159, 0), TOOL: (204, 121, 167)}
+PATCH_COLOURS = {BACKGROUND: (0, 158, 115), TOOL: (204, 121, 167)}
 _ATTRIBUTE = "PreReg.Mark"
 
 

@@ -165,13 +165,10 @@ def _show_ct() -> None:
         state.remove(state.node("deformedCT"))
         return
     node = state.output("deformedCT", "vtkMRMLScalarVolumeNode", "Deformed CT", saved=False)
-    parent = ct.GetParentTransformNode()
-    moved = parent is not None and not state.is_output(parent)
-    if needs_filling(node, state.digest(ct.GetID(), ct.GetMTime(), moved and parent.GetTransformToWorldMTime())):
+    if needs_filling(node, state.digest(ct.GetID(), ct.GetMTime(), coordinates.parents_edited(ct))):
         node.CopyOrientation(ct)
         node.SetAndObserveImageData(ct.GetImageData())
-        if moved:
-            node.ApplyTransform(coordinates.node_to_world(ct))
+        coordinates.harden(node, coordinates.node_to_world(ct))
         node.CreateDefaultDisplayNodes()
         node.GetDisplayNode().SetSaveWithScene(False)
         if ct.GetDisplayNode() is not None:

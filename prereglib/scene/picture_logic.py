@@ -169,6 +169,10 @@ class PictureLogic(Logic):
             )
         self._changed(source.use_rig, stored.rig(footage and (footage.size[0], footage.size[1])))
 
+    def calibrationFits(self) -> bool:
+        """False only if there are both a calibration and pictures, and they differ in size."""
+        return source.rig() is not None or source.footage() is None or camera.rig.get() is None
+
     def fitCalibration(self, crop: Sequence[int] | None = None) -> None:
         """Say that the pictures are the calibrated one scaled, or its `crop` (left, top, width, height) scaled."""
         self._require("fitCalibration")
@@ -254,6 +258,9 @@ class PictureLogic(Logic):
             watching.highlight()
         watching.observe_nodes()
         return node
+
+    def patchLabels(self) -> list[str]:
+        return inputs.patch_labels()
 
     def undoMark(self) -> None:
         """Take away the last point placed on the frame shown."""

@@ -71,6 +71,11 @@ class KeptResult:
         self._with_frames = result
         self._write_log(result)
 
+    def unshare(self) -> None:
+        """Go on with a copy, so that a result that the user holds does not change as frames are added."""
+        if (result := self.get()) is not None:
+            self._header.hold(replace(result))
+
     def add(self, found: FrameResult) -> None:
         """Add a frame to the result that was last set."""
         result, log = self._with_frames, state.node(f"{self._name}Frames")

@@ -79,7 +79,11 @@ class Stored(Generic[T]):
             checksum = zlib.crc32(array.tobytes(), checksum)
         node = set_bytes(self._role, self._title, np.frombuffer(packed.getbuffer(), np.uint8)[None])
         node.SetAttribute("PreReg.Digest", f"{checksum:08x}")
-        self._held = node, self.digest, content
+        self.hold(content)
+
+    def hold(self, same: T) -> None:
+        """From now on give this object, which equals the stored one."""
+        self._held = state.node(self._role), self.digest, same
 
     def forget(self) -> None:
         """Let go of the unpacked object."""

@@ -36,6 +36,14 @@ def update(old: Result | None, new: Result, fps: float) -> Iterator[None]:
             yield
 
 
+def restore(result: Result, fps: float) -> None:
+    """Make whatever is missing: after a scene is loaded, or once a hidden result applies again."""
+    if any(sequence.GetNumberOfDataNodes() != len(result.frames) for sequence in _sequences(result, fps)):
+        list(update(None, result, fps))
+    if state.node("statusPlot") is None:
+        plot_status(result)
+
+
 def add(found: FrameResult) -> None:
     item = slicer.vtkMRMLLinearTransformNode()
     with observers.quietly():
@@ -95,6 +103,7 @@ def _sequences(result: Result, fps: float) -> list[state.Node]:
     browser.SetPlaybackRateFps(fps)
     for index, organ in enumerate(result.anatomy.organs):
         sequence = state.output(f"poseSequence{index}", "vtkMRMLSequenceNode", f"{organ} poses")
+        sequence.SetName(f"{organ} poses")  # Loading a scene renames it.
         sequences.append(sequence)
         if not browser.IsSynchronizedSequenceNode(sequence, True):
             with slicer.util.NodeModify(browser):

@@ -18,6 +18,7 @@ class Tracking:
         self._live = self._inputs.footage.kind == "live"
         self._wanted = inputs.basis(self._inputs)
         self._shown, self._serve = inputs.new_slot(), inputs.frame_server(self._inputs)
+        results.tracked.unshare()
         self._earlier, self._redo = (None, []) if restart or self._live else self._resumable()
         # A corrected frame counts as done only once its result has arrived.
         self._basis = results.tracked.basis if self._earlier else replace(self._wanted, marks={}, placements={})

@@ -47,9 +47,6 @@ class PreopIntraopSegLogic(ResultLogic):
         "jumpToDoubtful": (_tracked,),
     }
 
-    def patchLabels(self) -> list[str]:
-        return inputs.patch_labels()
-
     def addPatch(
         self, label: str, left: float, top: float, right: float, bottom: float, eye: str | None = None
     ) -> None:

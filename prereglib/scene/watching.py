@@ -85,6 +85,8 @@ def refresh() -> None:
         if state.value("eye") not in source.eyes():
             state.set_value("eye", "left")
         organs.rebuild()
+        if footage is not None and footage.kind != "live" and (tracked := results.tracked.get()) is not None:
+            timeline.restore(tracked, footage.fps)
         _list_residuals()
         show()
     observe_nodes()
