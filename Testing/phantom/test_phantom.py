@@ -109,6 +109,13 @@ def test_the_robot_logs_the_scope_s_motion(tmp_path):
     assert logged == pytest.approx(phantom.stage_to_camera(7) @ invert(phantom.stage_to_camera(0)), abs=0.25)
 
 
+def test_a_user_s_case_is_not_overwritten(tmp_path):
+    (tmp_path / "case.toml").write_text("mine")
+    with pytest.raises(InputError, match="new folder"):
+        write_phantom(tmp_path, small(frames=1))
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
 def test_tools_and_fat_hide_much_of_the_occluded_kidney():
     phantom = Phantom(small(scene="occluded"))
     assert 0.4 < phantom.visible(45, "left", "kidney").sum() / phantom.silhouette(45, "left", "kidney").sum() < 0.85

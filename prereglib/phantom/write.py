@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import tomli_w
 
+from prereglib.errors import InputError
 from prereglib.geometry.pose import invert, make_pose
 from prereglib.io.anatomy_volumes import write_volume
 from prereglib.io.annotations import write_shapes
@@ -25,6 +26,7 @@ from prereglib.phantom.truth import Phantom
 from prereglib.progress import Progress, silent
 from prereglib.threads import thread_count
 
+_FILES = ("case.toml", "*.nii.gz", "*.mrk.json", "calibration.yaml", "camera-poses.csv", "left*", "right*", "truth")
 _MASKS_EVERY = 10
 _STEP = "Rendering the phantom"
 
@@ -32,6 +34,8 @@ _STEP = "Rendering the phantom"
 def write_phantom(folder: Path | str, settings: PhantomSettings | None = None, progress: Progress = silent) -> Phantom:
     """Write `case.toml` and its files into a folder, and under `truth/` what `prereg evaluate` compares with."""
     folder = Path(folder)
+    if taken := [path for pattern in _FILES for path in folder.glob(pattern)]:
+        raise InputError(f"{taken[0]} could be overwritten; write the phantom to a new folder")
     folder.mkdir(parents=True, exist_ok=True)
     case_path = folder / "case.toml"
     phantom = Phantom(settings or PhantomSettings(), case_path)
