@@ -29,7 +29,6 @@ POOR_WEIGHTS = 8.0
 """It is also poor if it takes a deformation of this many standard deviations."""
 DRAG_INFORMATION = np.diag(1 / np.array([0.35, 0.35, 0.35, 30, 30, 50]) ** 2)
 """A pose set by hand is good to about 20°, 30 mm across the picture and 50 mm in depth."""
-SHADE = True
 
 
 def explain(
@@ -78,7 +77,7 @@ def explain(
 
     states = [solution.state for solution in solutions]
     states = add_depth(sighting, states)
-    if "left" in sighting.still.images and SHADE:
+    if "left" in sighting.still.images:
         camera = sighting.rig["left"]
         cells = cells_of(sighting.still.images["left"], camera, sighting.region(states[0], -0.01))
         sighting.shading.append(ShadingTerm(surface=surface, camera=camera, cells=cells))

@@ -19,7 +19,7 @@ from prereglib.registration.result import Registration
 from prereglib.registration.settings import RegistrationSettings
 from prereglib.registration.sighting import Sighting
 from prereglib.registration.still import OrganMarks, Still
-from prereglib.registration.surface import PosedSurface
+from prereglib.registration.surface import PosedSurface, faired
 from prereglib.registration.verdict import judge
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def register(
             model, marks, rig, stills, settings, valid=valid, start=start, network=network, progress=progress
         )
 
-    surface = PosedSurface(model)
+    surface = PosedSurface(replace(model, surface=faired(model.surface)))
     sightings = [Sighting(model.name, surface, marks, rig, still, valid, settings) for still in stills]
     ticks = [
         partial(progress, f"Registering the {model.name}", done, len(stills) + 1) for done in range(len(stills) + 2)

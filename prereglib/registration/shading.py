@@ -21,7 +21,8 @@ DETAIL_CELLS = 5.0
 """Shading broader than a Gaussian of this size is ignored."""
 STEEPEST = 1200
 """So many cells, where the predicted shading changes fastest, hold nearly all the information."""
-CONFIDENCE = 1.0
+AMBIENT = 0.3
+"""The light scattered back from around, as a share of the direct light."""
 FEWEST_CELLS = 200
 
 
@@ -91,17 +92,14 @@ class ShadingTerm:
         points_mm, normals = hits.blend(seen.vertices_mm), hits.blend(seen.normals)
         distance_mm = np.maximum(np.linalg.norm(points_mm, axis=1), 1)
         facing = -np.sum(normals * points_mm, axis=1) / distance_mm / np.maximum(np.linalg.norm(normals, axis=1), 1e-9)
-        # Lambert's law with some light scattered back from around, and the inverse square of the distance.
-        shading = np.log(
-            (facing.clip(0, 1) + AMBIENT) / np.where(hit, distance_mm, np.median(distance_mm[hit])) ** FALLOFF
-        )
+        shading = np.log((facing.clip(0, 1) + AMBIENT) / np.where(hit, distance_mm, np.median(distance_mm[hit])) ** 2)
         predicted = self._colourless(self._detail(shading))
         gain = float(predicted @ self._observed / max(predicted @ predicted, 1e-12))
         if gain <= 0:
             return
         errors = self._observed - gain * predicted
         variance = max(float(np.mean(errors**2)), 1e-5)
-        votes = CONFIDENCE * self._independence(errors)
+        votes = self._independence(errors)
         cost = equations.cost + votes * len(errors) / 2 * np.log(variance / max(np.mean(self._observed**2), 1e-5))
 
         slopes = np.column_stack([self._detail(slope) for slope in self._slopes(shading)])
@@ -142,10 +140,6 @@ class ShadingTerm:
         products = np.array([np.sum(picture[1:] * picture[:-1]), np.sum(picture[:, 1:] * picture[:, :-1])])
         likeness = (products / max(errors @ errors, 1e-12)).clip(0, 1)
         return float(np.prod((1 - likeness) / (1 + likeness)))
-
-
-AMBIENT = 0.3
-FALLOFF = 2
 
 
 def _blur(picture: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from prereglib.catalog.deformation import TissuePoints
 from prereglib.catalog.model import OrganModel
 from prereglib.fitting.solver import State
 from prereglib.geometry.camera import Camera
+from prereglib.geometry.mesh import Mesh
 from prereglib.geometry.pose import transform
 from prereglib.geometry.view import SurfacePoints, SurfaceView
 
@@ -32,6 +33,20 @@ class PosedSurface:
     def tissue_at(self, points: SurfacePoints, state: State) -> TissuePoints:
         tissue = leading_modes(self.tissue, state)
         return TissuePoints(points.blend(tissue.mean_mm), points.blend(tissue.modes_mm))
+
+
+def faired(mesh: Mesh) -> Mesh:
+    """The mesh after one pass of Taubin's smoothing, which keeps its size.
+
+    An organ is smoother than a mesh of it, and a fit to fine evidence would slide along to match the mesh's bumps.
+    """
+    starts, ends = mesh.edges.ravel(), mesh.edges[:, ::-1].ravel()
+    vertices_mm, count = mesh.vertices_mm, len(mesh.vertices_mm)
+    neighbours = np.maximum(np.bincount(starts, minlength=count), 1)[:, None]
+    for share in (0.5, -0.5):
+        pulls_mm = [np.bincount(starts, axis[ends] - axis[starts], count) for axis in vertices_mm.T]
+        vertices_mm = vertices_mm + share * np.column_stack(pulls_mm) / neighbours
+    return Mesh(vertices_mm, mesh.faces)
 
 
 def leading_modes(tissue: TissuePoints, state: State) -> TissuePoints:

@@ -25,7 +25,7 @@ LANDMARK_ERROR_MM = 1.0
 CURVE_SPACING_MM = 2.0
 SURFACE_ERROR_MM = 0.3
 """How far the mesh lies from the true surface, however well it is deformed."""
-DEPTH_VOTES = 300
+DEPTH_VOTES = 800
 """The independent measurements in one picture's depths, whose errors are shared between neighbours."""
 _TURNED = 0.05
 """In pairing, a radian between two lines' directions counts as this angle between their positions."""

@@ -12,12 +12,12 @@ from prereglib.registration.evidence import EyeEvidence
 
 # Sizes in the picture are angles in radians, so that they hold at any resolution: 0.001 is about a pixel at 1080p.
 SPACING = 0.02
-MASK_ERROR, MASK_REACH = 0.0025, 0.06
+MASK_ERROR, MASK_REACH = 0.0025, 0.1
 """A mask's error across its edge, and the length of edge that errs together."""
 LINE_ERROR, LINE_REACH = 0.004, 0.15
 LEAST_ERROR_PX = 0.5
 MOST_POINTS = 400
-HEIGHTS, OCCLUDED = (0.5, 0.9), (0.1, 0.8)
+HEIGHTS, OCCLUDED = (0.45, 0.85), (0.15, 0.9)
 """The chance that a mask's edge is an occluder's rises between these shares of the way down the mask.
 
 Gas lies above an organ, while below it sinks into fat and bowel.
