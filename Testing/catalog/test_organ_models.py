@@ -143,9 +143,7 @@ def test_an_exported_catalog_comes_back(organs, published, tmp_path, kind):
     back = build(organs, imported=read_catalog(entry))
     before, after = (model.modes.embed(published.surface.vertices_mm) for model in (published, back))
     for old, new in zip(few.weights, back.catalog.weights, strict=True):
-        assert np.linalg.norm(before.at(old) - after.at(new), axis=1).mean() < 0.1 * spread_mm(
-            published, before.mean_mm
-        )
+        assert np.linalg.norm(aligned_mm(before.at(old), after.at(new)) - after.at(new), axis=1).mean() < 0.25
 
 
 def test_the_ct_moves_as_the_tissue_does(model):

@@ -11,7 +11,7 @@ from prereglib.catalog.deformation import GridModes
 from prereglib.catalog.imported import Imported, imported_displacements
 from prereglib.catalog.model import Catalog, OrganModel
 from prereglib.catalog.modes import extend_to_grid, principal_modes, unfolding_scales
-from prereglib.catalog.settings import CatalogSettings, Side
+from prereglib.catalog.settings import GENERIC_LOADS, CatalogSettings, Side
 from prereglib.catalog.simulation import simulate
 from prereglib.catalog.tissue import Tissue, lay_out
 from prereglib.catalog.volume import Shape
@@ -32,7 +32,7 @@ class Preset:
     """
 
 
-PRESETS = {"default": Preset(400, 24, 72, 1.0, False), "paper": Preset(40, 15, 300, 0.97, True)}
+PRESETS = {"default": Preset(1000, 24, 72, 1.0, False), "paper": Preset(40, 15, 300, 0.97, True)}
 
 
 def build_organs(
@@ -82,6 +82,8 @@ def model_organs(
     """The second half of `build_organs`, for organs that are already clean."""
     overrides = settings.model_dump(include={"shapes", "tumour_shapes", "modes", "variance"}, exclude_none=True)
     plan = replace(PRESETS[preset], **overrides)
+    if plan.as_published and settings.loads == CatalogSettings().loads:
+        settings = settings.model_copy(update={"loads": [load for load in settings.loads if load not in GENERIC_LOADS]})
     held = _held_by_organ(organs, settings, held_mm)
     models, notes = {}, []
     for organ in organs:
@@ -141,4 +143,5 @@ def _analyse(tissue: Tissue, loads: np.ndarray, displacements_mm: np.ndarray, pl
         organ.exposure_mm,
         GridModes(body.origin_mm, body.spacing_mm, fields_mm[..., 0].copy(), fields_mm[..., 1:].copy()),
         Catalog(tuple(map(str, loads)), shape_weights, np.concatenate(variances)[order] / total),
+        tuple(name for name in organ.structures if name not in organ.tumours),
     )

@@ -228,20 +228,26 @@ def _bounds_solid(mesh: Mesh, solid: Volume) -> bool:
 
 def _structure_surface(name: str, parts: list[Part], is_tumour: bool) -> Mesh:
     faces = min(TUMOUR_FACES + 300 * (len(parts) - 1), STRUCTURE_FACES) if is_tumour else STRUCTURE_FACES
-    meshes = []
-    for part in parts:
-        if isinstance(part.shape, Mesh):
-            meshes.append(part.shape)
-            continue
-        lattice = _lattice([part], np.clip(4 * part.shape.values.size, 4000, 1e5 if is_tumour else 3e6))
-        filled = fill(part.shape, lattice)
-        # Smoothing thins what is only a voxel or two across, so the level is the one that keeps the volume.
-        level = np.quantile(filled, 1 - min(part.volume_mm3 / lattice.voxel_mm3 / filled.size, 1))
-        meshes.append(contour(lattice.holding(filled), float(np.clip(level, 0.1, 0.5))))
+    voxels = 1e5 if is_tumour else 3e6
+    meshes = [part.shape if isinstance(part.shape, Mesh) else _mask_surface(part, part.shape, voxels) for part in parts]
     surface = simplify(join(meshes), faces)
     if not len(surface.faces):
         raise InputError(f"'{name}' is too small to have a surface. Segment it, or leave it out.")
     return surface
+
+
+def _mask_surface(part: Part, mask: Volume, most_voxels: float) -> Mesh:
+    """Smoothing thins what is only a voxel or two across, so the surface takes the level that keeps the volume."""
+    lattice = _lattice([part], np.clip(8 * mask.values.size, 8000, most_voxels))
+    filled = lattice.holding(fill(mask, lattice))
+    mesh = contour(filled)
+    if len(mesh.faces) and mesh.volume_mm3 > 0.99 * part.volume_mm3:
+        return mesh
+    low, high = 0.1, 0.5
+    for _ in range(6):
+        mesh = contour(filled, level := (low + high) / 2)
+        low, high = (level, high) if len(mesh.faces) and mesh.volume_mm3 > part.volume_mm3 else (low, level)
+    return mesh
 
 
 def _surface_share(structure: np.ndarray, solid: Volume, surface: Mesh) -> np.ndarray:

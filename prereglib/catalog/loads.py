@@ -4,7 +4,10 @@ Places are drawn on the simulation's grid and never among the triangles, so that
 however its surface was meshed or saved.
 """
 
+from functools import cached_property
+
 import numpy as np
+from scipy import sparse
 
 from prereglib.catalog.settings import CatalogSettings
 from prereglib.catalog.tissue import Tissue
@@ -35,6 +38,8 @@ class Loads:
         self.place_cells = np.floor(body.nodes[nodes] - (np.array(body.grid_shape) - 1) / 2).astype(int)
         self.waits = rng.exponential(size=(PLACE_PERIOD,) * 3)
         self.centre_mm = np.average(body.nodes_mm, axis=0, weights=tissue.volumes_mm3)
+        arms_mm2 = np.square(self.faces_mm - np.average(self.faces_mm, axis=0, weights=areas_mm2)).sum(axis=1)
+        self.radius_mm = np.sqrt(np.average(arms_mm2, weights=areas_mm2))
         self.tool_places = np.argsort(self._race(1.0))
         self.tool_turn = self.tumour_turn = 0
 
@@ -86,6 +91,32 @@ class Loads:
         nodes_mm, radius_mm = self.tissue.body.nodes_mm, max(radius_mm, self.tissue.body.spacing_mm)
         pull = self.rng.normal(size=3) + (nodes_mm - centre_mm) / radius_mm @ self.rng.normal(size=(3, 3))
         return (self.tissue.volumes_mm3 * _bell(nodes_mm, centre_mm, 0.7 * radius_mm))[:, None] * pull
+
+    def bend(self) -> np.ndarray:
+        """The organ bends evenly, like a beam, about any axis."""
+        along = self._direction(np.zeros(3), 1)
+        across = _unit(np.cross(along, self.rng.normal(size=3)))
+        x, y = np.array([along, across]) @ (self.tissue.body.nodes_mm - self.centre_mm).T
+        return self._causing(np.outer(x * x, across) - np.outer(2 * x * y, along))
+
+    def flow(self) -> np.ndarray:
+        """Tissue slides around a place without changing its volume."""
+        nodes_mm, place_mm = self.tissue.body.nodes_mm, self.places_mm[self._race(1.0).argmin()]
+        reach = _bell(nodes_mm, place_mm, 0.5 * self.radius_mm)
+        return self._causing(reach[:, None] * np.cross(nodes_mm - place_mm, self.rng.normal(size=3)))
+
+    def swell(self) -> np.ndarray:
+        """A region shifts into its surroundings, which gain or lose volume as perfused tissue can."""
+        reach = _bell(self.tissue.body.nodes_mm, self.places_mm[self._race(1.0).argmin()], 0.45 * self.radius_mm)
+        return self._causing(np.outer(reach, self.rng.normal(size=3)))
+
+    def _causing(self, displacement: np.ndarray) -> np.ndarray:
+        """The forces that would give uniform tissue this displacement. Stiff and held parts then resist them."""
+        return (self._uniform_stiffness @ displacement.ravel()).reshape(-1, 3) + self.bed[:, None] * displacement
+
+    @cached_property
+    def _uniform_stiffness(self) -> sparse.csr_array:
+        return self.tissue.body.stiffness(1.0, self.settings.poisson_ratio)
 
     def _patch(self, place: np.intp, width_mm: float) -> np.ndarray:
         return _bell(self.faces_mm, self.places_mm[place], width_mm)

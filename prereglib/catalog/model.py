@@ -36,6 +36,12 @@ class OrganModel:
     """
     modes: GridModes
     catalog: Catalog | None = None
+    healthy: tuple[str, ...] = ()
+    """The structures that are no tumours, such as vessels."""
+
+    @property
+    def tumours(self) -> tuple[str, ...]:
+        return tuple(name for name in self.structures if name not in self.healthy)
 
     @property
     def meshes(self) -> dict[str, Mesh]:

@@ -69,7 +69,7 @@ def split(name: str, shape: Shape) -> tuple[list[Part], list[str]]:
     elif shape.values.any():
         mask = shape.cropped()
         labels, count = ndimage.label(mask.values, np.ones((3, 3, 3)))
-        voxels, boxes = np.bincount(labels[labels > 0])[1:], ndimage.find_objects(labels)
+        voxels, boxes = np.bincount(labels[mask.values > 0])[1:], ndimage.find_objects(labels)
         parts = [
             Part(mask.holding(labels[boxes[i]] == i + 1, tuple(s.start for s in boxes[i])), voxels[i] * mask.voxel_mm3)
             for i in np.argsort(-voxels, kind="stable")[:MOST_PARTS]

@@ -30,7 +30,9 @@ def repair(mesh: Mesh) -> tuple[list[Mesh], list[str]]:
             shell = compact(shell.vertices_mm, shell.faces[:, ::-1])
             turned[members] ^= True
         shells.append(shell)
-    changes = [f"closed {holes} hole(s) in the surface"] if holes else []
+    areas_mm2 = np.linalg.norm(closed.face_areas_mm2, axis=1)
+    patched = areas_mm2[len(welded.faces) :].sum() / max(areas_mm2.sum(), 1e-12)
+    changes = [f"closed {holes} hole(s), which made up {patched:.1%} of the surface"] if holes else []
     if count := turned[: len(welded.faces)].sum():
         changes.append(f"turned {count} inward triangle(s) outwards")
     return shells, changes

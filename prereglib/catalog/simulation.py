@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from prereglib.catalog.loads import Loads
 from prereglib.catalog.modes import without_rigid_motion
-from prereglib.catalog.settings import CatalogSettings
+from prereglib.catalog.settings import GENERIC_LOADS, CatalogSettings
 from prereglib.catalog.tissue import Tissue
 from prereglib.errors import InputError
 from prereglib.progress import Progress
@@ -26,16 +26,19 @@ class Recipe:
 
 
 RECIPES = {
-    "pneumoperitoneum": Recipe(0.04, 0.07, bedded=False),
-    "gravity": Recipe(0.05, 0.07, bedded=False),
-    "breathing": Recipe(0.04, 0.07, bedded=False),
-    "lift": Recipe(0.09, 0.14, bedded=False),
-    "neighbours": Recipe(0.48, 0.52, bedded=True),
-    "tool": Recipe(0.30, 0.12, bedded=True),
-    "tumour": Recipe(0.0, 0.01, bedded=True),
+    "pneumoperitoneum": Recipe(0.016, 0.02, bedded=False),
+    "gravity": Recipe(0.02, 0.02, bedded=False),
+    "breathing": Recipe(0.016, 0.02, bedded=False),
+    "lift": Recipe(0.036, 0.04, bedded=False),
+    "neighbours": Recipe(0.192, 0.145, bedded=True),
+    "tool": Recipe(0.12, 0.05, bedded=True),
+    "bend": Recipe(0.28, 0.42, bedded=True),
+    "flow": Recipe(0.2, 0.19, bedded=True),
+    "swell": Recipe(0.12, 0.09, bedded=True),
+    "tumour": Recipe(0.0, 0.005, bedded=True),
 }
 DEEPEST = 4.0
-"""About the most that any point of a shape moves, as a multiple of the catalog's root mean square."""
+"""About the most that any point moves under a simulated cause, as a multiple of the catalog's root mean square."""
 FREE_REACH, BEDDED_REACH = 1.5, 0.12
 """How far a load is felt through the tissue, as a multiple of the organ's size. This sets the springs' stiffness."""
 
@@ -71,7 +74,7 @@ def simulate(
         if tissue.volumes_mm3[held > 0].sum() > 0.9 * tissue.volumes_mm3.sum():
             raise InputError(f"The held points fix nearly all of '{organ.name}'. Hold fewer, or lower held_radius_mm.")
     springs = body.lumped_mm3(body.fill) / tissue.size_mm**2
-    loads = Loads(tissue, settings, springs, rng)
+    loads = Loads(tissue, settings, springs / BEDDED_REACH**2, rng)
     forces = np.array([getattr(loads, name)() for name in names])
     bedded = np.array([RECIPES[name].bedded for name in names])
     displacements = np.zeros_like(forces)
@@ -94,6 +97,9 @@ def _sized(displacements: np.ndarray, names: np.ndarray, tissue: Tissue, rms_mm:
     shares = np.array([RECIPES[name].variance / np.count_nonzero(names == name) for name in names])
     # A local load would have to dig very deep to move the whole organ by its share.
     gains = np.minimum(shares / shares.mean() / mean_squares, DEEPEST**2 / squares.max(axis=1))
+    for name in set(names).intersection(GENERIC_LOADS):
+        # Their draws keep their relative sizes: an organ bends more along its length than across it.
+        gains[names == name] = shares[names == name] / shares.mean() / mean_squares[names == name].mean()
     return displacements * (rms_mm * np.sqrt(gains / np.mean(gains * mean_squares)))[:, None, None]
 
 

@@ -22,6 +22,18 @@ READERS = {
     ".vtp": ("vtkIOXML", "vtkXMLPolyDataReader"),
     ".vtu": ("vtkIOXML", "vtkXMLUnstructuredGridReader"),
 }
+PLY_BYTES = {
+    name: 2**power
+    for power, names in enumerate(
+        [
+            b"char uchar int8 uint8",
+            b"short ushort int16 uint16",
+            b"int uint float int32 uint32 float32",
+            b"double float64",
+        ]
+    )
+    for name in names.split()
+}
 
 
 def parse(path: Path) -> list[np.ndarray]:
@@ -66,12 +78,26 @@ def _promises_too_much(path: Path) -> bool:
         file.seek(max(size - 1000, 0))
         ending = file.read()
     if path.suffix.lower() == ".ply":
-        return sum(map(int, re.findall(rb"(?m)^element +\S+ +(\d+)", header))) > size
+        return _ply_is_short(path, header.partition(b"end_header")[0], size)
     if path.suffix.lower() != ".stl":
         return False
     if b"\0" not in header:
         return b"endsolid" not in ending.lower()
     return 84 + 50 * int.from_bytes(header[80:84], "little") > size
+
+
+def _ply_is_short(path: Path, header: bytes, size: int) -> bool:
+    records, least_bytes = 0, len(header) + len(b"end_header\n")
+    for name, count, properties in re.findall(rb"element +(\S+) +(\d+)(.*?)(?=\nelement |\Z)", header, re.DOTALL):
+        records += int(count)
+        for counter, kind in re.findall(rb"property +(?:list +(\S+) +)?(\S+)", properties):
+            # Of a list, only a face's three corners are sure to be there.
+            items = 1 if not counter else 3 if name == b"face" and b"float" not in kind else 0
+            least_bytes += int(count) * (PLY_BYTES.get(counter, 0) + items * PLY_BYTES[kind])
+    if b"format ascii" not in header:
+        return size < least_bytes
+    with path.open("rb") as file:
+        return sum(1 for _ in file) < header.count(b"\n") + 1 + records
 
 
 if __name__ == "__main__":

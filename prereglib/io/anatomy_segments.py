@@ -66,6 +66,12 @@ class _LabelMap:
         return f"Its label values are: {', '.join(map(str, self._values()[:40])) or 'none'}; give them under labels."
 
     def masks(self, segment: Segment) -> list[Volume]:
+        if (
+            isinstance(segment, str)
+            and segment.strip().isdecimal()
+            and all(segment != name for name, _, _ in self.named)
+        ):
+            segment = int(segment)
         if isinstance(segment, int):
             places = [(index, segment) for index, layer in enumerate(self.layers) if (layer.values == segment).any()]
             if len(places) > 1:
@@ -102,7 +108,7 @@ def _named_segments(path: Path, layers: int) -> list[tuple[str, int, int]]:
             table = LABEL_TABLE.findall(file.read(NIFTI_HEADER_BYTES))
         return [(name.decode(errors="replace"), 0, int(value)) for value, name in table if int(value)]
     reader = open_volume(path)
-    header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys() if key.isascii()}
     segments = []
     for number in sorted(int(key[7:-5]) for key in header if re.fullmatch(r"Segment\d{1,6}_Name", key)):
         # Before Slicer 4.11 each segment had a layer of its own, and neither key.

@@ -13,11 +13,13 @@ import SimpleITK as sitk
 from prereglib.catalog.images import from_image, placement, to_image
 from prereglib.catalog.volume import Volume
 from prereglib.errors import InputError
+from prereglib.io import limits
 from prereglib.io.atomic import atomic_path
 
 SUFFIXES = (".nii.gz", ".nii", ".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd")
 MOST_VALUES = 2**30
 """Voxels times layers: 512 × 512 × 4096."""
+FINEST_VOXEL_MM, COARSEST_VOXEL_MM = 0.02, 30
 SLAB_VOXELS = 2**25
 UNEVEN_SLICES_MM = 0.25
 SLICE_POSITION = "0020|0032"
@@ -97,6 +99,15 @@ def open_volume(path: Path) -> sitk.ImageFileReader:
         raise InputError(f"{path}: a volume has three dimensions, and this is {size}")
     if np.prod(reader.GetSize(), dtype=float) * reader.GetNumberOfComponents() > MOST_VALUES:
         raise InputError(f"{path}: {size} voxels is past the limit of {MOST_VALUES:,}. Crop it around the organ")
+    spacing_mm, axes = np.abs(reader.GetSpacing()), np.reshape(reader.GetDirection(), (3, 3))
+    if not FINEST_VOXEL_MM <= spacing_mm.min() <= spacing_mm.max() <= COARSEST_VOXEL_MM:
+        raise InputError(
+            f"{path}: its voxels measure {' × '.join(f'{side:.3g}' for side in spacing_mm)} mm, outside "
+            f"{FINEST_VOXEL_MM} to {COARSEST_VOXEL_MM} mm. If that is in metres, scale it by 1000"
+        )
+    placed = np.abs(reader.GetOrigin()).max() < limits.COORDINATE_MM and np.abs(axes).max() < 1.01
+    if not (placed and abs(np.linalg.det(axes)) > 0.5):
+        raise InputError(f"{path}: its header's origin or axes are damaged. Export it again")
     if reader.HasMetaDataKey("vox_offset"):
         voxel_bytes = np.prod(reader.GetSize(), dtype=np.int64) * int(reader.GetMetaData("bitpix")) // 8
         _check_nifti_length(path, int(float(reader.GetMetaData("vox_offset")) + voxel_bytes))

@@ -71,7 +71,12 @@ class AnatomySection(Section):
 
     @property
     def organs(self) -> list[str]:
-        return [self.organ] if isinstance(self.organ, str) else list(self.organ)
+        """The organs, spelt as their labels, masks or meshes are."""
+        spelling = {name.casefold(): name for name in (*self.labels, *self.masks, *self.meshes)}
+        return [
+            spelling.get(name.casefold(), name)
+            for name in ([self.organ] if isinstance(self.organ, str) else self.organ)
+        ]
 
     @property
     def segments(self) -> dict[str, int | str | list[int | str]]:

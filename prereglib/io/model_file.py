@@ -99,7 +99,11 @@ def models_from_arrays(arrays: Mapping[str, np.ndarray]) -> ModelFile:
 
 def model_to_arrays(model: OrganModel) -> Arrays:
     """One model as numeric arrays. Its names are JSON in an array of bytes."""
-    names = {"meshes": list(model.meshes), "loads": model.catalog.loads if model.catalog else None}
+    names = {
+        "meshes": list(model.meshes),
+        "healthy": model.healthy,
+        "loads": model.catalog.loads if model.catalog else None,
+    }
     arrays = {
         "names": _from_json(names),
         "grid_mm": np.append(model.modes.origin_mm, model.modes.spacing_mm),
@@ -146,7 +150,7 @@ def model_from_arrays(arrays: Mapping[str, np.ndarray]) -> OrganModel:
         weights = take("catalog_weights", float, len(loads), modes.mode_count)
         catalog = Catalog(loads, weights, take("variance_share", float, modes.mode_count))
     organ = clean_name(names["meshes"][0])
-    return OrganModel(organ, meshes.pop(organ), meshes, exposure_mm, modes, catalog)
+    return OrganModel(organ, meshes.pop(organ), meshes, exposure_mm, modes, catalog, tuple(map(str, names["healthy"])))
 
 
 def _from_json(value: object) -> np.ndarray:
