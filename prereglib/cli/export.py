@@ -58,7 +58,9 @@ def export(
     write_scene, volume = None, None
     if "scene" in kinds:
         require_extra("scene", "slicer")
-        from prereglib.scene.bundle import write_scene
+        from prereglib.scene import bundle
+
+        write_scene = bundle.write_scene
     # A CT shows the patient, so a scene takes one only when it is asked for by name.
     ct = ct or (inputs.anatomy.ct if inputs and "ct" in kinds else None)
     if ct:

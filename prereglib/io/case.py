@@ -39,7 +39,7 @@ class CameraSection(Section):
     """One file or folder, or two files: ROS's left and right, or OpenCV's intrinsics and extrinsics."""
     calibration_size: tuple[Side, Side] | None = None
     """The calibrated picture's width and height, for formats that do not store them."""
-    baseline_mm: float | None = Field(None, gt=0)
+    baseline_mm: float | None = Field(default=None, gt=0)
     """The distance between the eyes, for a calibration in other units."""
     crop: Box | None = None
     """The part of the calibrated picture that the recording shows. It reaches outside where bars were added."""
@@ -51,7 +51,7 @@ class CameraSection(Section):
     valid_region: InputFile | None = None
     """A mask of the pixels that show the scene, in place of the automatic one."""
     valid_region_right: InputFile | None = None
-    exclude: list[Box] = Field([], max_length=100)
+    exclude: list[Box] = Field(default=[], max_length=100)
     poses: InputFile | None = None
     poses_offset_s: float = 0.0
     """The pose log's time at the first frame."""
@@ -76,9 +76,9 @@ class VideoSection(_Pictures):
     left: InputPath
     """A video file, or a folder of pictures."""
     right: InputPath | None = None
-    fps: float | None = Field(None, ge=0.01, le=1000)
+    fps: float | None = Field(default=None, ge=0.01, le=1000)
     """For a folder of pictures, or in place of a file's own timestamps."""
-    right_offset_frames: int = Field(0, ge=-limits.FRAMES, le=limits.FRAMES)
+    right_offset_frames: int = Field(default=0, ge=-limits.FRAMES, le=limits.FRAMES)
     """The right file's frame that shows the same moment as the left file's first."""
     ignore_rotation: bool = False
 
@@ -103,7 +103,7 @@ def _rigid(rows: tuple[Row, ...]) -> tuple[Row, ...]:
 
 
 class AnnotationEntry(Section):
-    frame: Annotated[int, _not_boolean] = Field(0, ge=0, le=limits.FRAMES)
+    frame: Annotated[int, _not_boolean] = Field(default=0, ge=0, le=limits.FRAMES)
     eye: Annotated[Literal["left", "right"], _keyword] = "left"
     organ: Name | None = None
     mask: InputFile | None = None
@@ -125,23 +125,23 @@ class AnnotationEntry(Section):
 
 
 class OutputSection(Section):
-    masks_every: int = Field(10, ge=0)
+    masks_every: int = Field(default=10, ge=0)
     """Write masks for every so many video frames; 0 writes none."""
-    overlay_width: int = Field(960, ge=0, le=limits.PICTURE_SIDE_PX)
+    overlay_width: int = Field(default=960, ge=0, le=limits.PICTURE_SIDE_PX)
     """The most pixels across each eye of the overlay video; 0 writes no overlay."""
-    margin_mm: float = Field(0.0, ge=0, le=50)
+    margin_mm: float = Field(default=0.0, ge=0, le=50)
     """The resection margin that the overlay draws around each tumour."""
 
 
 class Case(Section):
-    version: int = Field(VERSION, ge=1)
+    version: int = Field(default=VERSION, ge=1)
     name: Name | None = None
     """What a batch calls the case. It appears in the cohort table, so it should not identify the patient."""
     anatomy: AnatomySection
     camera: CameraSection | None = None
     video: VideoSection | None = None
     images: ImagesSection | None = None
-    annotations: list[AnnotationEntry] = Field([], max_length=limits.ANNOTATIONS)
+    annotations: list[AnnotationEntry] = Field(default=[], max_length=limits.ANNOTATIONS)
     registration: WithPaths[RegistrationSettings] = RegistrationSettings()
     tracking: WithPaths[TrackingSettings] = TrackingSettings()
     output: OutputSection = OutputSection()

@@ -210,6 +210,6 @@ def tool_mask(picture: np.ndarray, tool_colours: np.ndarray) -> np.ndarray:
     """(H, W) uint8, non-zero on areas of a tool's colours that are too wide to be highlights."""
     height, width = picture.shape[:2]
     small = cv2.resize(picture, (width // 4, height // 4), interpolation=cv2.INTER_LINEAR)
-    red, green, blue = cv2.split(small // (256 // len(tool_colours)))
+    red, green, blue = np.moveaxis(small // (256 // len(tool_colours)), 2, 0)
     share = cv2.blur(tool_colours[red, green, blue].view(np.uint8) * np.uint8(255), (5, 5))
     return (cv2.resize(share, (width, height)) > 140).view(np.uint8)

@@ -44,7 +44,9 @@ class Follower:
                 # An organ that was never found has the identity for its pose.
                 known = earlier if earlier and earlier.fits[organ].ct_to_camera[:3, 3].any() else None
                 if organ in marked:
-                    tracked = known.fits[organ].ct_to_camera if known and not known.marked else None
+                    # The first marks must give the same pose each time, whatever they gave before.
+                    afresh = known is None or (known.marked and frame == job.marked_frames[0])
+                    tracked = known.fits[organ].ct_to_camera if known and not afresh else None
                     registrations.append(register_organ(job, result, organ, {frame: images}, progress, tracked)[0])
                 elif known and known.fits[organ].status != "lost":
                     registrations.append(Registration(model, [self._locator.recalled(known, organ)]))

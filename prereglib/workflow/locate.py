@@ -30,7 +30,9 @@ class Locator:
 
     def locate(self, frame: int, time_s: float, estimates: Mapping[str, Estimate]) -> FrameResult:
         """An organ without an estimate is lost."""
-        fits, targets, radii = {}, {}, {}
+        fits: dict[str, OrganFit] = {}
+        targets: dict[str, Target] = {}
+        radii: dict[str, float] = {}
         for organ, model in self._anatomy.organs.items():
             names, probes, estimate = self._targets[organ], self._probes[organ], estimates.get(organ)
             fit = estimate or OrganFit(np.eye(4), np.zeros(model.modes.mode_count), "lost")

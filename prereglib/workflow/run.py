@@ -146,7 +146,8 @@ def _write(
 ) -> None:
     """Write every output. A `growing` result is complete only once `frames` has run out."""
     video, style = result.kind == "video", OverlayStyle(margin_mm=settings.margin_mm)
-    shown, pictures = key_frames(range(result.frame_count) if growing else result.frames), {}
+    shown = key_frames(range(result.frame_count) if growing else result.frames)
+    pictures: dict[int, Images] = {}
 
     def write(found: FrameResult, images: Images) -> None:
         if draw:
