@@ -14,9 +14,9 @@ from prereglib.tracking.eye import Eye
 from prereglib.tracking.lines import find_edges
 from prereglib.tracking.organ import Organ, Sight
 
-_OUTLINE_MM = 0.3
+_OUTLINE_MM = 0.55
 """How far a well-fitted model's outline still lies from the true one."""
-_RIM_MM = 0.8
+_RIM_MM = 1.5
 """The same for a tumour's rim, which a CT shows less clearly."""
 _CORRELATION_MM = 6.0
 """The length of boundary over which those errors are alike."""

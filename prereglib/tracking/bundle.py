@@ -21,10 +21,9 @@ from prereglib.tracking.organ import Organ
 from prereglib.tracking.recovery import Features
 from prereglib.tracking.texture import Texture
 
+LEAST_DRIFT = 0.25
 _SURFACE_MM = 0.3
 """How far a well-fitted model's surface still lies from the true one."""
-_EDGE_POWER = 1.0
-LEAST_DRIFT = 0.25
 _CORRELATION_MM = 8.0
 """The width of surface over which that error is alike."""
 
@@ -57,7 +56,7 @@ def adjust(organ: Organ, keyframes: Sequence[Keyframe], anchors: Anchors, first:
     for index, keyframe in enumerate(keyframes):
         state, block = keyframe.state, slice(index * size, (index + 1) * size)
         # Every keyframe sees much the same outline of the same imperfect mesh.
-        edges = [replace(term, share=term.share / len(keyframes) ** _EDGE_POWER) for term in keyframe.edges]
+        edges = [replace(term, share=term.share / len(keyframes)) for term in keyframe.edges]
         equations = linearise(state, [*edges, *([] if index else [first])])
         seen = keyframe.texture
         system = replace(seen, tissue=anchors.tissue[seen.slots]).matches(keyframe.drift).linearised(state)[0]

@@ -23,7 +23,7 @@ _BAND = np.linspace(-5.5, 5.5, 12)
 _STEPS = (4.0, 2.0, 1.0)
 """Coarse to fine, in pixels of the finest grey level."""
 _COLUMNS = 150
-_SIGMA = 3.0
+_SIGMA = 1.0
 """Of the residual e, which the paper leaves open."""
 _UNMODELLED_MM = 2.0
 
@@ -82,7 +82,7 @@ class LevelSetFollower:
         information = np.square(slopes).sum(axis=1)
         kept = np.flatnonzero(information > 0)
         shifts_px = -(slopes * residuals).sum(axis=1)[kept] / information[kept]
-        return boundary.shifted(kept, seen, shifts_px, _SIGMA / 3 / np.sqrt(information[kept]), (np.inf, np.inf))
+        return boundary.shifted(kept, seen, shifts_px, _SIGMA / np.sqrt(information[kept]), (np.inf, np.inf))
 
 
 def _seen(eye: Eye, boundary: Boundary, state: State) -> Projection:

@@ -50,7 +50,4 @@ def _on_the_organ(term: Term, table: ColourTable, bits: int, eye: Eye) -> Term:
     kept = table.probability(eye.picture[v, u], bits).reshape(len(points), -1).mean(axis=1) > 0.7
     if kept.sum() < 30:
         return term
-    points = replace(
-        points, points_mm=points.points_mm[kept], pixels=points.pixels[kept], sigma_mm=points.sigma_mm[kept]
-    )
-    return replace(term, points=points, masked=True)
+    return replace(term, points=points[kept], masked=True)
