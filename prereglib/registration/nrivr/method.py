@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from prereglib.catalog.model import OrganModel
 from prereglib.errors import InputError
@@ -27,6 +28,7 @@ from prereglib.registration.sighting import Sighting
 from prereglib.registration.still import OrganMarks, Still
 from prereglib.registration.surface import PosedSurface
 from prereglib.registration.terms import SilhouetteTerm
+from prereglib.registration.traces import OCCLUDED_BY_TOOL, Trace
 from prereglib.registration.verdict import judge
 
 if TYPE_CHECKING:
@@ -35,7 +37,7 @@ if TYPE_CHECKING:
 NODES = 30
 STRAIN = 0.5
 """The difference between neighbouring nodes' displacements that costs one standard deviation, over their spacing."""
-_OVERCONFIDENCE = 2.5
+_OVERCONFIDENCE = 4.0
 """The fit's covariance is too small by this factor: the stiffness term expects less of whole-organ bends than occur."""
 _STARTS = 4
 
@@ -99,8 +101,9 @@ def align_rigidly(sighting: Sighting, network: "PoseNetwork | None", start: np.n
     poses = [] if start is None else [start]
     for eye in sighting.eyes:
         poses += landmark_poses(eye)[:1] + consensus_poses(eye, sighting.settings.seed)[:1]
-        if network is not None and (outlines := silhouettes(eye)):
-            poses += [invert(eye.camera.left_to_eye) @ pose for pose in network.propose(outlines, eye.camera)]
+        if network is not None:
+            for outlines in _contours(eye, sighting.traces[eye.eye]):
+                poses += [invert(eye.camera.left_to_eye) @ pose for pose in network.propose(outlines, eye.camera)]
     anchored = any(shortcoming(eye) is None for eye in sighting.eyes)
     if not poses or not (anchored or any(sighting.traces.values())):
         raise InputError(
@@ -110,15 +113,24 @@ def align_rigidly(sighting: Sighting, network: "PoseNetwork | None", start: np.n
     centre_mm, size_mm = centre_and_size(sighting.surface.mesh)
     states = [State((pose,), np.zeros(0), centre_mm) for pose in poses]
     solutions = sorted(
-        (_icp(states[i], sighting.terms()) for i in distinct(states, size_mm, 2 * _STARTS)), key=surprise
+        (_icp(states[i], sighting.terms()) for i in distinct(states, size_mm, len(states))), key=surprise
     )
     return [solutions[i] for i in distinct([each.state for each in solutions], size_mm, _STARTS)]
 
 
-def silhouettes(eye: EyeEvidence) -> list[Outline]:
-    """The mask's edges, or else the traced silhouettes."""
-    traced = [resample(line.points_px, 4.0) for line in eye.lines if line.label == SILHOUETTE]
-    return eye.outlines or [Outline(points_px, line_normals(points_px), False) for points_px in traced]
+def _contours(eye: EyeEvidence, traces: Sequence[Trace]) -> list[list[Outline]]:
+    """What to show LCENN, likeliest first: the mask's edges less any instrument's, all of them, or traced lines."""
+    if not eye.outlines:
+        traced = [resample(line.points_px, 4.0) for line in eye.lines if line.label == SILHOUETTE]
+        return [[Outline(points_px, line_normals(points_px), False) for points_px in traced]] if traced else []
+    points_px, occluded = next((each.points_px, each.occluded) for each in traces if each.occluded is not None)
+    clear = []
+    for outline in eye.outlines:
+        by_tool = occluded[cdist(outline.points_px, points_px).argmin(axis=1)] >= OCCLUDED_BY_TOOL
+        runs = np.split(np.arange(len(by_tool)), np.flatnonzero(np.diff(by_tool)) + 1)
+        runs = [run for run in runs if len(run) > 2 and not by_tool[run[0]]]
+        clear += [Outline(outline.points_px[run], outline.normals[run], False) for run in runs]
+    return [clear, eye.outlines] if clear and occluded.max() >= OCCLUDED_BY_TOOL else [eye.outlines]
 
 
 def _contour_terms(sighting: Sighting, network: "PoseNetwork | None", view: int) -> list[Term]:
@@ -128,7 +140,8 @@ def _contour_terms(sighting: Sighting, network: "PoseNetwork | None", view: int)
             each for each in sighting.evidence if isinstance(each, SilhouetteTerm) and each.camera is eye.camera
         ]
         if network is not None and distances:
-            terms.append(replace(ContourTerm.through(network, silhouettes(eye), distances[0]), view=view))
+            outlines = _contours(eye, sighting.traces[eye.eye])[0]
+            terms.append(replace(ContourTerm.through(network, outlines, distances[0]), view=view))
     return terms
 
 
