@@ -23,8 +23,8 @@ _BAND = np.linspace(-5.5, 5.5, 12)
 _STEPS = (4.0, 2.0, 1.0)
 """Coarse to fine, in pixels of the finest grey level."""
 _COLUMNS = 150
-_SIGMA = 1.0
-"""Of the residual e, which the paper leaves open."""
+_SIGMA = 7.0
+"""Of the residual e, which the paper leaves open. It is large because neighbouring pixels err together."""
 _UNMODELLED_MM = 2.0
 
 
