@@ -110,13 +110,17 @@ class ContourRegistrationWidget(PicturePanel):
     def bindOutline(self, section: Section) -> None:
         ui, logic = self.ui, self.logic
 
+        def waits() -> str:
+            return logic.waitingFor("marks") or ("" if logic.organs() else "Build the catalog in Shape Catalog.")
+
         def clicked() -> None:
             self._clicksChanged = True
             self.refresh_soon()
 
         def followClicks() -> None:
             """Clicks that come during a job are all answered by the next one."""
-            if self._clicksChanged and not logic.waitingFor("outlineFromClicks"):
+            halfABox = self.placing.is_for(ui.boxButton) and logic.marks("box").GetNumberOfDefinedControlPoints() < 2
+            if self._clicksChanged and not halfABox and not logic.waitingFor("outlineFromClicks"):
                 self._clicksChanged = False
                 section.attempt(lambda: section.run(logic.outlineFromClicks(download=self._mayDownload, wait=False)))
 
@@ -125,17 +129,17 @@ class ContourRegistrationWidget(PicturePanel):
                 logic.setMask(path)
 
         for kind in ("inside", "outside", "box"):
-            section.placer(getattr(ui, kind + "Button"), partial(self.clickMarkups, kind), "marks", clicked)
+            section.placer(getattr(ui, kind + "Button"), partial(self.clickMarkups, kind), waits, clicked)
         section.on_refresh(followClicks)
         browse_for(True, ui.clickModelPath)
         section.setting(ui.clickModelPath, "clickModelFolder")
         self.bind_patches(section)
         section.button(ui.forestButton, lambda: section.run(logic.outlineFromPatches(wait=False)), "outlineFromPatches")
-        section.placer(ui.outlineButton, lambda: logic.marks("outline", new=True), "marks")
-        section.button(ui.paintButton, lambda: paint_on_frame(logic, logic.marks("mask")), "marks")
-        section.button(ui.loadMaskButton, loadMask, "marks")
+        section.placer(ui.outlineButton, lambda: logic.marks("outline", new=True), waits)
+        section.button(ui.paintButton, lambda: paint_on_frame(logic, logic.marks("mask")), waits)
+        section.button(ui.loadMaskButton, loadMask, waits)
         section.choice(ui.lineCombo, logic.lineLabels, lambda: ui.lineCombo.currentText, lambda _: self.placing.stop())
-        section.placer(ui.lineButton, lambda: logic.marks("line", ui.lineCombo.currentText, new=True), "marks")
+        section.placer(ui.lineButton, lambda: logic.marks("line", ui.lineCombo.currentText, new=True), waits)
 
     def clickMarkups(self, kind: str) -> Any:
         """The markups for one-click outlines, once the user has agreed to whatever must be fetched."""
@@ -145,7 +149,10 @@ class ContourRegistrationWidget(PicturePanel):
             self._mayDownload = desktop.confirm("Download SAM 2.1 tiny (about 150 MB) from huggingface.co?")
             if not self._mayDownload:
                 raise InputError("Nothing was downloaded. Name a folder that holds the model, or use patches.")
-        return self.logic.marks(kind)
+        markups = self.logic.marks(kind)
+        if kind == "box":  # A new box takes the place of the last.
+            markups.RemoveAllControlPoints()
+        return markups
 
     def bindPlacement(self, section: Section) -> None:
         ui, logic = self.ui, self.logic

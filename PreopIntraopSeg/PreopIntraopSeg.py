@@ -21,6 +21,7 @@ from prereglib.panels.self_test import PhantomTest
 from prereglib.panels.video_reader import VideoReader
 
 _DIRECTIONS = {"both": "Forwards and backwards", "forwards": "Forwards", "backwards": "Backwards"}
+_UNITS = {None: "As the log says, or mm", "mm": "Millimetres", "m": "Metres"}
 _MOST_FRAMES_LISTED = 12
 
 
@@ -60,6 +61,10 @@ class PreopIntraopSegWidget(PicturePanel):
         if self.logic.trackedFrames():
             self.show_plot("statusPlot")
 
+    def refresh(self) -> None:
+        super().refresh()
+        self.ui.checkSection.visible = self.logic is not None and not self.logic.waitingFor("jumpToDoubtful")
+
     def bindSamples(self, section: Section) -> None:
         ui, logic = self.ui, self.logic
 
@@ -73,6 +78,12 @@ class PreopIntraopSegWidget(PicturePanel):
 
     def bindRobot(self, section: Section) -> None:
         ui, logic = self.ui, self.logic
+
+        def load() -> None:
+            unit = list(_UNITS)[ui.unitCombo.currentIndex]
+            logic.loadCameraPoses(typed_path(ui.posesPath), ui.offsetBox.value, typed_path(ui.handEyePath), unit)
+
+        ui.unitCombo.addItems(list(_UNITS.values()))
         browse_for(False, ui.posesPath, ui.handEyePath)
         ui.posesPath.connect("currentPathChanged(QString)", lambda: self.refresh_soon())
         section.text(
@@ -83,7 +94,7 @@ class PreopIntraopSegWidget(PicturePanel):
         )
         section.button(
             ui.loadPosesButton,
-            lambda: logic.loadCameraPoses(typed_path(ui.posesPath), ui.offsetBox.value, typed_path(ui.handEyePath)),
+            load,
             lambda: logic.waitingFor("loadCameraPoses") if typed_path(ui.posesPath) else "Choose the pose log.",
         )
         section.button(ui.removePosesButton, lambda: logic.loadCameraPoses(None))
@@ -114,16 +125,20 @@ class PreopIntraopSegWidget(PicturePanel):
             if logic.jumpToDoubtful(step) is None:
                 section.status.say(f"No {'later' if step > 0 else 'earlier'} frame is doubtful or lost.")
 
-        section.button(ui.previousDoubtfulButton, lambda: jump(-1), "jumpToDoubtful")
-        section.button(ui.nextDoubtfulButton, lambda: jump(1), "jumpToDoubtful")
-        section.button(ui.statusPlotButton, lambda: self.show_plot("statusPlot"), "jumpToDoubtful")
-        section.button(ui.correctButton, lambda: desktop.open_module("ContourRegistration"), "jumpToDoubtful")
+        section.button(ui.previousDoubtfulButton, lambda: jump(-1))
+        section.button(ui.nextDoubtfulButton, lambda: jump(1))
+        section.button(ui.statusPlotButton, lambda: self.show_plot("statusPlot"))
+        section.button(ui.correctButton, lambda: desktop.open_module("ContourRegistration"))
         section.text(ui.markedLabel, self.describeMarkedFrames)
 
     def describeMarkedFrames(self) -> str:
         frames = self.logic.markedFrames()
-        more = "…" if len(frames) > _MOST_FRAMES_LISTED else ""
-        return f"Marked frames: {', '.join(map(str, frames[:_MOST_FRAMES_LISTED]))}{more}" if frames else ""
+        more = "..." if len(frames) > _MOST_FRAMES_LISTED else ""
+        return (
+            f"Registered from the marks on frame {', '.join(map(str, frames[:_MOST_FRAMES_LISTED]))}{more}"
+            if frames
+            else ""
+        )
 
 
 class PreopIntraopSegTest(PhantomTest):

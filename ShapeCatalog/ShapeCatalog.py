@@ -65,7 +65,7 @@ class ShapeCatalogWidget(Panel):
             offered = [
                 node for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode") if not node.GetHideFromEditors()
             ]
-            if len(offered) == 1 and not self.logic.source():
+            if len(offered) == 1 and not self.logic.value("source"):
                 self.logic.setNode("segmentation", offered[0])
         layouts.leave_eyes()
 
@@ -96,11 +96,17 @@ class ShapeCatalogWidget(Panel):
         ui, logic = self.ui, self.logic
         for role in ("landmarks", "targets", "held"):
             section.node(getattr(ui, role + "Selector"), role)
-            section.placer(getattr(ui, role + "Button"), partial(logic.markups, role))
+            section.placer(getattr(ui, role + "Button"), partial(self.markupsOnScan, role))
         for role in ("ridge", "ligament"):
             section.text(getattr(ui, role + "Label"), partial(self.describeCurves, role))
-            section.placer(getattr(ui, role + "Button"), partial(logic.markups, role, new=True))
+            section.placer(getattr(ui, role + "Button"), partial(self.markupsOnScan, role))
             section.button(getattr(ui, role + "ClearButton"), partial(logic.setNodes, role, []))
+
+    def markupsOnScan(self, role: str) -> Any:
+        """Marks belong to the CT as it was scanned, so the views must not show it deformed."""
+        if self.logic.modeCount():
+            self.logic.resetShape()
+        return self.logic.markups(role, new=True)
 
     def describeCurves(self, role: str) -> str:
         return ", ".join(node.GetName() for node in self.logic.nodes(role)) or "None (for livers)"
@@ -121,10 +127,13 @@ class ShapeCatalogWidget(Panel):
         def load() -> None:
             if path := desktop.ask_file("Load an organ model", "Organ models (*.npz)"):
                 logic.loadModel(path)
+                self.show_anatomy()
 
         section.value(ui.rmsBox, lambda: logic.value("catalog").get("rms_mm") or 0, partial(setOption, "rms_mm"))
         section.value(ui.modesBox, lambda: logic.value("catalog").get("modes") or 0, partial(setOption, "modes"))
-        section.button(ui.buildButton, lambda: section.run(logic.buildCatalog(wait=False)), "buildCatalog")
+        section.button(
+            ui.buildButton, lambda: section.run(logic.buildCatalog(wait=False), self.show_anatomy), "buildCatalog"
+        )
         section.on_refresh(self.showCatalog)
         section.button(ui.saveModelButton, save, "saveModel")
         section.button(ui.loadModelButton, load, "loadModel")
@@ -149,20 +158,18 @@ class ShapeCatalogWidget(Panel):
                 logic.showShape(round(number) - 1)
             else:
                 logic.resetShape()
-
-        def reset() -> None:
-            ui.shapeSlider.value = 0
-            logic.resetShape()
+            self._shapeWeights = logic.weights().tolist()
 
         def showVariance() -> None:
             layouts.show_ct_with_plot()
             logic.showPlot("variancePlot")
 
         self._shapes = section
+        self._shapeWeights: list[float] = []
         ui.shapeSlider.connect("valueChanged(double)", lambda number: section.attempt(showShape, number))
         ui.allModesBox.connect("toggled(bool)", lambda: self.refresh_soon())
         section.on_refresh(self.showShapes)
-        section.button(ui.resetShapeButton, reset)
+        section.button(ui.resetShapeButton, logic.resetShape)
         section.button(ui.varianceButton, showVariance)
 
     def refresh(self) -> None:
@@ -174,15 +181,17 @@ class ShapeCatalogWidget(Panel):
         count = logic.modeCount()
         if not count:
             return
-        labels = ["As scanned", *logic.shapeLabels()]
+        weights, shares = logic.weights(), logic.varianceShares()
+        labels = ["As fitted, or as the sliders say" if weights.any() else "As scanned", *logic.shapeLabels()]
         with silenced(ui.shapeSlider):
             ui.shapeSlider.maximum = len(labels) - 1
+            if weights.tolist() != self._shapeWeights:
+                ui.shapeSlider.value = 0
         ui.shapeLabel.text = labels[round(ui.shapeSlider.value)]
 
         shown = count if ui.allModesBox.checked else min(count, _FIRST_MODES)
         while len(self._modeSliders) < shown:
             self.addModeSlider()
-        weights, shares = logic.weights(), logic.varianceShares()
         for mode, slider in enumerate(self._modeSliders):
             caption = ui.modeSliders.layout().labelForField(slider)
             slider.visible = caption.visible = mode < shown
@@ -204,6 +213,7 @@ class ShapeCatalogTest(PhantomTest):
     def test_aModeMovesTheTumourWithItsOrgan(self) -> None:
         logic: Any = ShapeCatalogLogic()
         self.open_phantom(logic)
+        logic.buildCatalog()
         self.assertGreater(logic.modeCount(), 10)
 
         def centre() -> list[float]:

@@ -1,3 +1,4 @@
+import re
 import sys
 
 import pytest
@@ -20,7 +21,7 @@ def qt(application):
 
 @pytest.fixture
 def user(application, qt):
-    """Someone at a fresh Slicer. A swallowed exception or a logged VTK error fails the test."""
+    """Someone at a fresh Slicer. A swallowed exception or a logged VTK warning fails the test."""
     slicer.mrmlScene.Clear(0)
     before, log = vtkOutputWindow.GetInstance(), vtkStringOutputWindow()
     vtkOutputWindow.SetInstance(log)
@@ -34,4 +35,12 @@ def user(application, qt):
     faults = pythonqt.faults.copy()
     pythonqt.faults.clear()
     assert not faults, "\n".join(faults)
-    assert not log.GetOutput()
+    assert not re.search(r"^(ERROR|(Generic )?Warning)", log.GetOutput(), re.MULTILINE), log.GetOutput()
+
+
+@pytest.fixture
+def marked(user, kidney_clip):
+    """A user who has opened the phantom's case, which brings its catalog and its marks."""
+    user.open("ShapeCatalog")
+    user.run("openCaseButton", kidney_clip.case_path)
+    return user

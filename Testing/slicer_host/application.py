@@ -47,6 +47,13 @@ class LayoutManager:
                 node.SetLayoutName(tag)
                 slicer.mrmlScene.AddNode(node)
 
+    def resetSliceViews(self):
+        for logic in self._logics.values():
+            logic.FitSliceToAll()
+
+    def resetThreeDViews(self):
+        """There is no 3D view to reset."""
+
     def sliceWidget(self, name):
         if name not in self._logics:
             logic = self._logics[name] = slicer.vtkMRMLSliceLogic()

@@ -15,6 +15,12 @@ class CameraForm:
         camera.text(ui.calibrationLabel, lambda: logic.describeCalibration() or "No calibration yet.")
         camera.button(ui.loadCalibrationButton, self._load_calibration)
         camera.button(ui.saveCalibrationButton, self._save_calibration, "saveCalibration")
+        camera.show_when(lambda: not logic.calibrationFits(), ui.otherSizeBox)
+        camera.button(ui.scaledButton, logic.fitCalibration)
+        crop = ui.cropLeftBox, ui.cropTopBox, ui.cropWidthBox, ui.cropHeightBox
+        camera.button(ui.croppedButton, lambda: logic.fitCalibration([box.value for box in crop]))
+        camera.setting(ui.checkStereoBox, "checkStereo")
+        camera.show_when(lambda: len(logic.eyes()) > 1, ui.checkStereoBox)
         camera.button(ui.editRegionButton, self._edit_valid_region, "editValidRegion")
         camera.button(ui.resetRegionButton, logic.resetValidRegion, "editValidRegion")
 
@@ -61,6 +67,7 @@ class CameraForm:
             right=typed_path(ui.boardRightPath),
             markerMm=ui.markerBox.value or None,
             layout=list(PACKINGS)[ui.boardPackingCombo.currentIndex],
+            swapEyes=ui.boardSwapBox.checked,
             wait=False,
         )
         self._board.run(job, self._board.status.say)

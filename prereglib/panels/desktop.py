@@ -113,6 +113,13 @@ def add_layouts(descriptions: dict[int, str]) -> None:
             node.AddLayoutDescription(identifier, description)
 
 
+def fit_views() -> None:
+    manager = slicer.app.layoutManager()
+    if manager is not None:
+        manager.resetSliceViews()
+        manager.resetThreeDViews()
+
+
 def show_in_slice_view(name: str, volume: Any) -> None:
     logic = slicer.app.layoutManager().sliceWidget(name).sliceLogic()
     logic.GetSliceCompositeNode().SetBackgroundVolumeID(volume.GetID())

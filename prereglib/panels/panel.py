@@ -145,7 +145,7 @@ class Panel(ScriptedLoadableModuleWidget):
         return self.logic is not None and self.logic.job is not None and self.logic.job.running
 
     def refresh_soon(self) -> None:
-        if self._entered and not self._refresh_timer.isActive():
+        if self._entered and not (self.jobs.job and self._refresh_timer.isActive()):
             self._refresh_timer.start(_BUSY_REFRESH_MS if self.jobs.job else 0)
 
     def refresh(self) -> None:
@@ -198,20 +198,24 @@ class Panel(ScriptedLoadableModuleWidget):
         self.logic.setValue("organ", organ)
 
     def _may_replace_work(self) -> bool:
-        return not self.logic.organs() or desktop.confirm("This replaces the extension's inputs and results. Go on?")
+        has_work = self.logic.organs() or self.logic.value("source")
+        return not has_work or desktop.confirm("This replaces the extension's inputs and results. Go on?")
 
-    def _opened(self, _: object) -> None:
+    def show_anatomy(self, _: object = None) -> None:
+        """Centres the views on a new organ model and its CT."""
+        self.logic.showViews()
+        desktop.fit_views()
         if self._entered:
             self.arrange()
 
     def open_demo(self) -> None:
         if self.logic is not None and self._may_replace_work():
-            self._case.run(self.logic.openDemo(wait=False), self._opened)
+            self._case.run(self.logic.openDemo(wait=False), self.show_anatomy)
 
     def _open_case(self) -> None:
         path = desktop.ask_file("Open a case", "Cases (*.toml)")
         if path and self._may_replace_work():
-            self._case.run(self.logic.openCase(path, wait=False), self._opened)
+            self._case.run(self.logic.openCase(path, wait=False), self.show_anatomy)
 
     def _save_case(self) -> None:
         if folder := desktop.ask_folder("Folder for the case"):

@@ -22,7 +22,7 @@ class PicturePanel(Panel):
     def arrange(self) -> None:
         """Folds away the steps that are done."""
         self.ui.recordingSection.collapsed = bool(self.logic.source())
-        self.ui.cameraSection.collapsed = bool(self.logic.describeCalibration())
+        self.ui.cameraSection.collapsed = bool(self.logic.describeCalibration()) and self.logic.calibrationFits()
         if self.logic.source():
             layouts.show_eyes(self.logic)
 

@@ -1,8 +1,7 @@
 """The forms for the recording and the frame shown, which ContourRegistration and PreopIntraopSeg share."""
 
-import functools
 import time
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import ctk
@@ -45,12 +44,6 @@ def browse_for(folders: bool, *edits: Any) -> None:
         edit.filters = ctk.ctkPathLineEdit.Dirs if folders else ctk.ctkPathLineEdit.Files | ctk.ctkPathLineEdit.Readable
 
 
-def may_replace_recording(logic: Any) -> bool:
-    return not logic.markedFrames() or desktop.confirm(
-        "The marks and results on the open recording will be lost. Go on?"
-    )
-
-
 class RecordingForm:
     def __init__(self, panel: Panel) -> None:
         self._panel, self._ui, self._logic = panel, panel.ui, panel.logic
@@ -60,9 +53,10 @@ class RecordingForm:
 
         self._section = section = panel.section(ui.recordingSection)
         section.choice(ui.sourceCombo, lambda: _SOURCES, lambda: self._source, self._choose_source)
-        section.show_when(lambda: self._source not in _IN_SCENE, ui.leftPath, ui.rightPath)
+        section.show_when(
+            lambda: self._source not in _IN_SCENE, ui.leftPath, ui.rightPath, ui.packingLabel, ui.packingBox
+        )
         section.show_when(lambda: self._source in _IN_SCENE, ui.leftSelector, ui.rightSelector)
-        section.show_when(lambda: self._source in ("video", "frames"), ui.packingLabel, ui.packingBox)
         section.on_refresh(self._show_open_video)
         ui.packingCombo.addItems(list(PACKINGS.values()))
         section.button(ui.openButton, self._open, self._open_waits)
@@ -107,41 +101,41 @@ class RecordingForm:
 
     def _open(self) -> None:
         logic = self._logic
-        if not may_replace_recording(logic):
-            return
-        packing = list(PACKINGS)[self._ui.packingCombo.currentIndex]
-        open_video = functools.partial(logic.openVideo, layout=packing, swapEyes=self._ui.swapEyesBox.checked)
-        openers = {
-            "video": open_video,
-            "frames": open_video,
-            "still": logic.openPictures,
-            "stills": logic.openPictures,
-            "volume": logic.useVolumes,
-            "sequence": logic.useSequences,
-            "live": logic.useLiveVolumes,
-        }
         self._panel.placing.stop()
-        openers[self._source](*self._chosen())
+        if self._source in _IN_SCENE:
+            use = {"volume": logic.useVolumes, "sequence": logic.useSequences, "live": logic.useLiveVolumes}
+            use[self._source](*self._chosen())
+        else:
+            open_files = logic.openVideo if self._source in ("video", "frames") else logic.openPictures
+            open_files(*self._chosen(), layout=self._packing(), swapEyes=self._ui.swapEyesBox.checked)
         layouts.show_eyes(logic)
 
     def _show_moved(self) -> None:
         listed = "\n".join(self._logic.missingVideos())
-        show_text(self._ui.movedLabel, f"Where is this scene's video? It is no longer at\n{listed}", DOUBTFUL)
+        show_text(self._ui.movedLabel, f"This scene's video cannot be found:\n{listed}", DOUBTFUL)
 
     def _locate(self) -> None:
-        found = []
-        for path in map(Path, self._logic.videoPaths()):
-            beside = found[0].with_name(path.name) if found else path
-            if path.exists():
-                found.append(path)
-            elif beside.exists() and beside not in found:
+        logic, packing = self._logic, self._packing()
+        found: list[Path] = []
+        for known in logic.videoPaths()[: 2 if packing == "single" else 1]:
+            path = PureWindowsPath(known)  # It understands either separator, wherever the scene was saved.
+            was_folder = bool(path.anchor) and not path.suffix
+            if known not in logic.missingVideos():
+                found.append(Path(known))
+            elif found and (beside := found[0].parent / path.name).exists() and beside not in found:
                 found.append(beside)
-            elif chosen := (desktop.ask_file if path.suffix else desktop.ask_folder)(f"Where is {path.name}?"):
+            elif chosen := (desktop.ask_folder if was_folder else desktop.ask_file)(f"Where is {path.name}?"):
                 found.append(chosen)
             else:
                 return
-        self._logic.relocateVideo(*found)
-        layouts.show_eyes(self._logic)
+        # An exported scene knows nothing of its files, not even how they hold the eyes.
+        logic.setValue("videoLayout", packing)
+        logic.setValue("swapEyes", self._ui.swapEyesBox.checked)
+        logic.relocateVideo(*found)
+        layouts.show_eyes(logic)
+
+    def _packing(self) -> str:
+        return list(PACKINGS)[self._ui.packingCombo.currentIndex]
 
 
 class FrameBar:
@@ -150,7 +144,6 @@ class FrameBar:
     def __init__(self, panel: Panel) -> None:
         self._panel, self._ui, self._logic = panel, panel.ui, panel.logic
         ui, logic = panel.ui, panel.logic
-        self._marking: tuple[int, str] | None = None
         self._played_from = (0, 0.0)
         self._player = qt.QTimer()
 
@@ -160,13 +153,14 @@ class FrameBar:
         section.on_refresh(self._update)
         section.value(ui.frameSlider, logic.frame, lambda frame: logic.showFrame(round(frame)))
         section.show_when(lambda: logic.frameCount() > 1 and logic.source() != "live", ui.scrubBox)
+        section.show_when(lambda: logic.source() != "stills", ui.playButton)
         section.show_when(lambda: logic.source() == "live", ui.grabButton)
         section.show_when(lambda: len(logic.eyes()) > 1, ui.eyeCombo)
         section.choice(
             ui.eyeCombo,
             lambda: {eye: f"Mark the {eye} eye" for eye in logic.eyes()},
             lambda: logic.value("eye"),
-            lambda eye: logic.setValue("eye", eye),
+            self._choose_eye,
         )
         section.button(ui.playButton, self._play_or_pause)
         section.button(ui.grabButton, logic.grabLiveFrame, "grabLiveFrame")
@@ -179,11 +173,12 @@ class FrameBar:
         with silenced(ui.frameSlider):
             ui.frameSlider.maximum = max(logic.frameCount() - 1, 0)
         ui.playButton.text = "Pause" if self._player.isActive() else "Play"
-        show_text(ui.frameLabel, logic.describeFrame(), _STATUS_STYLES[logic.status()])
-        marking = logic.frame(), logic.value("eye")
-        if marking != self._marking:  # The markups in place mode belong to the picture that was shown before.
-            self._panel.placing.stop()
-        self._marking = marking
+        worst = max(map(logic.status, logic.organs()), key=list(_STATUS_STYLES).index, default="")
+        show_text(ui.frameLabel, logic.describeFrame(), _STATUS_STYLES[worst])
+
+    def _choose_eye(self, eye: str) -> None:
+        self._panel.placing.stop()
+        self._logic.setValue("eye", eye)
 
     def _clear_marks(self) -> None:
         if desktop.confirm("Remove every mark on this frame?"):

@@ -7,6 +7,8 @@ from prereglib.panels.recording import browse_for, typed_path
 
 class ReviewForm:
     def __init__(self, panel: Panel) -> None:
+        from prereglib.scene.logic import SCENE_NOTICE  # It needs the packages, which are there by now.
+
         self._ui, self._logic = ui, logic = panel.ui, panel.logic
         self._exported = {"poses"}
 
@@ -35,7 +37,9 @@ class ReviewForm:
         self._export = export = panel.section(ui.exportSection)
         export.table(
             ui.exportTable,
-            lambda: [(description, kind in self._exported) for kind, description in logic.exportKinds().items()],
+            lambda: [
+                (f"{kind}: {description}", kind in self._exported) for kind, description in logic.exportKinds().items()
+            ],
             self._choose_export,
         )
         export.button(
@@ -43,6 +47,7 @@ class ReviewForm:
             self._export_chosen,
             lambda: logic.waitingFor("export") or ("" if self._exported else "Tick what to export."),
         )
+        ui.sceneNoticeLabel.text = SCENE_NOTICE
         export.button(ui.reportButton, self._write_report, "writeReport")
         export.button(ui.saveResultsButton, self._save_results, "saveResults")
 

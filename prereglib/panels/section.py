@@ -28,6 +28,11 @@ def silenced(widget: Any) -> Iterator[None]:
         widget.blockSignals(before)
 
 
+def _tool_tip(text: str) -> str:
+    """Qt guesses whether a tool tip is HTML, so make it HTML that shows the text as it is."""
+    return f"<p>{html.escape(text)}</p>"
+
+
 class Section:
     """`box` has a form layout, and may be a collapsible button; while collapsed it is not kept up to date."""
 
@@ -37,24 +42,37 @@ class Section:
         self._updates: list[Callable[[], None]] = []
         self._buttons: list[tuple[Any, Waits, str]] = []
         box.layout().addRow(self.status.widget)
-        self.status.ui.cancelButton.connect("clicked()", lambda: panel.logic.job.cancel())
+        self.status.ui.cancelButton.connect("clicked()", self._cancel)
         if hasattr(box, "collapsed"):
             box.connect("contentsCollapsed(bool)", lambda: panel.refresh_soon())
 
     def refresh(self) -> None:
         if getattr(self.box, "collapsed", False):
             return
-        for update in self._updates:
-            update()
         waiting: dict[str, list[str]] = {}
+        for update in self._updates:
+            try:
+                update()
+            except InputError as error:  # The scene holds something unusable, such as two landmarks of one name.
+                waiting.setdefault(str(error), [])
         for button, waits, tip in self._buttons:
-            reason = self.panel.logic.waitingFor(waits) if isinstance(waits, str) else waits()
+            reason = self._reason(waits)
             button.enabled = not reason
-            button.toolTip = f"<p>{html.escape(reason)}</p>" if reason else tip
-            if reason:
+            button.toolTip = _tool_tip(reason) if reason else tip
+            if reason and not button.isHidden():
                 waiting.setdefault(reason, []).append(button.text.rstrip("…"))
-        lines = [f"{', '.join(buttons)}: {reason}" for reason, buttons in waiting.items()]
+        lines = [f"{', '.join(buttons)}: {reason}" if buttons else reason for reason, buttons in waiting.items()]
         self.status.show_waiting("" if self.panel.is_busy() else "\n".join(lines))
+
+    def _cancel(self) -> None:
+        self.status.ui.cancelButton.enabled = False
+        self.panel.logic.job.cancel()
+
+    def _reason(self, waits: Waits) -> str:
+        try:
+            return self.panel.logic.waitingFor(waits) if isinstance(waits, str) else waits()
+        except InputError as error:
+            return str(error)
 
     def attempt(self, action: Callable[..., object], *arguments: object) -> None:
         """Does what the user asked for, and shows in this section why it could not be done."""
@@ -177,6 +195,7 @@ class Section:
         def update() -> None:
             node = self.panel.logic.node(role)
             view.setMRMLTableNode(node)
+            view.resizeColumnsToContents()
             view.visible = node is not None and node.GetNumberOfRows() > 0
 
         self.on_refresh(update)
@@ -203,11 +222,12 @@ class Section:
                 self.attempt(tick, row, column, table.item(row, column).checkState() == qt.Qt.Checked)
 
         table.horizontalHeader().setSectionResizeMode(0, qt.QHeaderView.Stretch)
+        table.horizontalHeader().defaultAlignment = qt.Qt.AlignLeft
         table.connect("cellChanged(int,int)", ticked)
         self.on_refresh(update)
 
 
-def _fill(table: Any, rows: Sequence[Sequence[str | bool]], most_rows_shown: int = 8) -> None:
+def _fill(table: Any, rows: Sequence[Sequence[str | bool]], most_rows_shown: int = 12) -> None:
     with silenced(table):
         table.rowCount = len(rows)
         for row, cells in enumerate(rows):
@@ -218,8 +238,9 @@ def _fill(table: Any, rows: Sequence[Sequence[str | bool]], most_rows_shown: int
                     table.setItem(row, column, item)
                 if isinstance(cell, str):
                     item.setText(cell)
+                    item.setToolTip(_tool_tip(cell) if cell else "")
                 else:
                     item.setCheckState(qt.Qt.Checked if cell else qt.Qt.Unchecked)
-    header_px = 0 if table.horizontalHeader().isHidden() else table.horizontalHeader().sizeHint.height()
+    header_px = table.horizontalHeader().sizeHint.height()
     rows_px = table.verticalHeader().defaultSectionSize * min(len(rows), most_rows_shown)
     table.setFixedHeight(header_px + rows_px + 2 * table.frameWidth)

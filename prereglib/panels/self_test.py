@@ -2,7 +2,6 @@
 
 import csv
 import math
-import pkgutil
 from typing import Any
 
 import slicer
@@ -23,9 +22,6 @@ class PhantomTest(ScriptedLoadableModuleTest):
     def open_phantom(self, logic: Any) -> None:
         self.delayDisplay("Generating the phantom and building its catalog")
         logic.openDemo(self.folder, frames=self.frames, width=480, height=384)
-        catalog = pkgutil.resolve_name("ShapeCatalog:ShapeCatalogLogic")()
-        if not catalog.modeCount():
-            catalog.buildCatalog()
 
     def target_error_mm(self, logic: Any, frame: int) -> float:
         """The mean distance of the Logic's targets from where the phantom put them."""

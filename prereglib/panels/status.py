@@ -45,8 +45,9 @@ class Status:
     def show_job(self, job: Any) -> None:
         self.ui.progressBox.visible = job is not None
         if job is None:
+            self.ui.cancelButton.enabled = True
             return
         self.ui.progressBar.maximum = _BAR_STEPS if job.total else 0
         self.ui.progressBar.value = round(_BAR_STEPS * job.done / job.total) if job.total else 0
         left = "" if job.secondsLeft is None else f", {time_left(job.secondsLeft)}"
-        self.ui.stepLabel.text = "Cancelling…" if job.cancelled else (job.step or "Starting") + left
+        self.ui.stepLabel.text = job.step + left if self.ui.cancelButton.enabled else "Cancelling…"

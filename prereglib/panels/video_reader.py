@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 from prereglib.errors import InputError
 from prereglib.panels import desktop, layouts, packages
-from prereglib.panels.recording import may_replace_recording
 
 _SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".mts")
 _EYE = re.compile(r"(?<![a-z])(left|right)(?![a-z])", re.IGNORECASE)
@@ -48,8 +47,6 @@ class VideoReader:
                 raise InputError(f"Open Preop-Intraop Segmentation and install {packages.names(lacking)} first.")
             logic = self.logic_class()
             left, right = stereo_pair(Path(properties["fileName"]))
-            if not may_replace_recording(logic):
-                raise InputError("The open recording was kept.")
             logic.openVideo(left, right, layout="single", swapEyes=False)
         except (InputError, OSError) as error:
             desktop.report_read_error(self.parent, str(error))

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+import slicer
+
+from prereglib.io.camera_poses import write_camera_poses
+from prereglib.phantom.settings import PhantomSettings
+from prereglib.phantom.write import write_phantom
+
+
+@pytest.fixture
+def tracking(marked):
+    marked.open("PreopIntraopSeg")
+    return marked
+
+
+def picture(user):
+    return slicer.util.arrayFromVolume(user.logic.node("leftFrame"))[0].copy()
+
+
+def test_a_tracked_video_is_reviewed_corrected_evaluated_and_exported(tracking, kidney_clip, tmp_path):
+    user, logic, last = tracking, tracking.logic, kidney_clip.frames - 1
+    plain = picture(user)
+    user.run("previewButton")
+    assert (picture(user) != plain).mean() > 0.5
+    user.press("clearPreviewButton")
+    np.testing.assert_array_equal(picture(user), plain)
+
+    user.run("trackButton")
+    assert f"{kidney_clip.frames} of {kidney_clip.frames} frames" in user.reads()
+    [plot_view] = slicer.util.getNodesByClass("vtkMRMLPlotViewNode")
+    assert plot_view.GetPlotChartNode() is logic.node("statusPlot")
+    user.enter("frameSlider", 0)
+    user.press("playButton")
+    user.wait(lambda: user.find("playButton").text() == "Play")
+    assert logic.frame() == user.find("frameSlider").value == last
+    user.press("nextDoubtfulButton")
+    assert "No later frame is doubtful" in user.reads()
+
+    drawn = picture(user)
+    user.tick("structureTable", "buried-tumour", 1, False)
+    assert (picture(user) != drawn).any()
+    user.tick("structureTable", "buried-tumour", 1)
+    np.testing.assert_array_equal(picture(user), drawn)
+
+    user.press("correctButton")
+    user.press("pairButton")
+    for point_mm in kidney_clip.locate(last, np.array(list(kidney_clip.landmarks_ct_mm.values()))):
+        user.click_pixel(kidney_clip.rig["left"].project(point_mm[None])[0])
+    user.open("PreopIntraopSeg")
+    user.run("trackButton")
+    assert logic.result().frames[last].marked
+    assert f"frame 0, {last}" in user.reads()
+
+    user.enter("truthPath", kidney_clip.case_path.with_name("truth"))
+    user.run("evaluateButton")
+    assert "tumour-centre" in [row[1] for row in user.rows("evaluationTable")]
+    user.run("reportButton", tmp_path / "report.html")
+    assert user.application.opened_urls[-1] == (tmp_path / "report.html").as_posix()
+    assert "tumour-centre" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    user.tick("exportTable", next(row[0] for row in user.rows("exportTable") if row[0].startswith("masks")), 1)
+    user.press("thisFrameBox")
+    user.run("exportButton", tmp_path / "exports")
+    assert {path.name for path in (tmp_path / "exports").rglob("*.png")} == {f"{last:06d}.png"}
+    user.run("saveResultsButton", tmp_path / "results")
+    assert (tmp_path / "results" / "targets.csv").is_file()
+    user.run("saveCaseButton", tmp_path / "case")
+    assert (tmp_path / "case" / "case.toml").is_file()
+
+
+def test_closing_the_scene_during_tracking_leaves_an_empty_panel(tracking):
+    tracking.press("trackButton")
+    slicer.mrmlScene.Clear(0)
+    tracking.wait()
+    assert not tracking.logic.job.running
+    assert not tracking.find("trackButton").isEnabled()
+    assert not tracking.find("frameSlider").isVisible()
+    assert tracking.find("demoButton").isEnabled()
+
+
+def test_a_robots_log_is_loaded_with_its_offset_and_removed(user, tmp_path):
+    poses = np.tile(np.eye(4), (3, 1, 1))
+    poses[:, 0, 3] = 0.1, 0.2, 0.3
+    write_camera_poses(tmp_path / "poses.csv", np.array([100.0, 100.1, 100.2]), poses)
+    user.open("PreopIntraopSeg")
+    user.enter("posesPath", tmp_path / "poses.csv")
+    user.enter("offsetBox", 100.05)
+    user.enter("unitCombo", "Metres")
+    user.run("loadPosesButton")
+    assert "3 poses, from -0.05 to 0.15 s" in user.reads()
+    user.run("removePosesButton")
+    assert "3 poses" not in user.reads()
+
+
+def test_with_two_organs_the_user_chooses_which_to_work_on(user, tmp_path):
+    phantom = write_phantom(tmp_path, PhantomSettings(scene="two-organs", frames=2, width=320, height=256))
+    user.open("ShapeCatalog")
+    assert not user.find("organCombo").isVisible()
+    user.run("openCaseButton", phantom.case_path)
+    user.enter("organCombo", "liver")
+    user.enter("shapeSlider", 1)
+    assert user.logic.weights("liver").any()
+    assert not user.logic.weights("kidney").any()
+    user.open("PreopIntraopSeg")
+    assert user.find("organCombo").currentText() == "liver"
