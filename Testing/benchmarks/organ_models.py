@@ -1,13 +1,14 @@
 """Build a model of each public anatomy, and measure its time, its surface and what its modes can express.
 
-    python Testing/benchmarks/organ_models.py DATA_FOLDER [WORD ...]
+    python Testing/benchmarks/organ_models.py DATA_FOLDER [--simulated-only] [WORD ...]
 
 Only anatomies whose name holds one of the words are built. Memory is the process's peak so far (not on Windows).
 """
 
+import os
 import sys
-import time
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 from scipy import ndimage
@@ -17,6 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from catalog_measures import share_of_error_left, voxel_faces_mm
 
 from prereglib.catalog.fill import unite
+from prereglib.catalog.settings import GENERIC_LOADS, Load
 from prereglib.catalog.simulation import usual_rms_mm
 from prereglib.catalog.surfaces import signed_distances_mm
 from prereglib.catalog.volume import Volume
@@ -63,6 +65,11 @@ def cleaned_mask(shapes, model):
     return piece.holding(ndimage.binary_fill_holes(piece.values))
 
 
+def cpu_s():
+    """This process's CPU time, with that of the children that parse meshes."""
+    return sum(os.times()[:4])
+
+
 def peak_gb():
     if sys.platform == "win32":
         return np.nan
@@ -72,13 +79,15 @@ def peak_gb():
 
 
 def main(data, words):
+    loads = [load for load in get_args(Load) if load not in GENERIC_LOADS or "--simulated-only" not in words]
+    words = [word for word in words if word != "--simulated-only"]
     print(f"{'':48} CPU s  peak GB  gap mm (voxels)  bias mm  volume %  error left: mean  worst")
     for name, keys in anatomies(data):
         if words and not any(word in name for word in words):
             continue
-        section, rng, start_s = AnatomySection(**keys), np.random.default_rng(0), time.process_time()
+        section, rng, start_s = AnatomySection(**keys, catalog={"loads": loads}), np.random.default_rng(0), cpu_s()
         anatomy = prepare_anatomy(section, use_cache=False)
-        cost = f"{time.process_time() - start_s:5.1f} {peak_gb():8.2f}"
+        cost = f"{cpu_s() - start_s:5.1f} {peak_gb():8.2f}"
         model, shapes = anatomy.organs[keys["organ"]], read_shapes(section)
         source = shapes[model.name]
         if isinstance(source, Volume):

@@ -78,6 +78,20 @@ def test_a_truncated_label_map_is_refused(tmp_path, suffix, share):
         read_segments(path, {"kidney": 1})
 
 
+def test_a_plain_mask_is_the_one_structure_asked_for_and_a_quoted_number_is_a_value(tmp_path):
+    write_volume(path := tmp_path / "a.nrrd", LABELS.holding(np.uint8(255) * (LABELS.values == 2)))
+    for segment in ("kidney", "255"):
+        assert centre_mm(read_segments(path, {"kidney": segment})["kidney"]) == pytest.approx(BULGE_MM, abs=0.5)
+    with pytest.raises(InputError, match="no segment is named"):
+        read_segments(path, {"kidney": "kidney", "tumour": "tumour"})
+
+
+def test_a_volume_in_metres_is_refused(tmp_path):
+    write_volume(tmp_path / "a.nrrd", Volume(LABELS.values, np.diag([0.003, 0.003, 0.004, 1])))
+    with pytest.raises(InputError, match=r"0\.003 × 0\.003 × 0\.004 mm.*metres"):
+        read_volume(tmp_path / "a.nrrd")
+
+
 def test_labels_saved_as_floats_are_read_in_slabs(tmp_path, monkeypatch):
     monkeypatch.setattr(anatomy_volumes, "SLAB_VOXELS", 10_000)
     write_volume(tmp_path / "a.nii.gz", LABELS.holding(LABELS.values * 0.999999))

@@ -68,7 +68,7 @@ def test_the_surface_is_the_unshrunk_union_of_organ_and_bulging_tumour(make, rms
     assert (exposure_mm[height_mm(surface.vertices_mm) > 2.5] > 0).all()
     # The organ meets the tumour about squarely, so distance from the tumour is distance from the rim.
     near = (outside_mm > 2) & (outside_mm < 10)
-    assert np.abs(exposure_mm[near] + outside_mm[near]).mean() < 0.7
+    assert np.abs(exposure_mm[near] + outside_mm[near]).mean() < 0.4 + 2 * rms_mm
 
 
 @given(st.integers(0, 1000), st.floats(0, 1), st.integers(0, 6))
@@ -125,6 +125,14 @@ def test_cavities_specks_and_a_vessels_channel_are_cleaned_on_a_copy_and_reporte
 
 
 @coarse
+def test_specks_and_distant_parts_of_a_tumours_label_are_dropped_but_a_second_lesion_stays():
+    lesion, speck, distant = (ellipsoid(CENTRE_MM + np.array([0, 0, z]), r, 50) for z, r in ((20, 3), (5, 1), (150, 6)))
+    organ, notes = clean({"kidney": ellipsoid(), "tumour": join([meshes()["buried"], lesion, speck, distant])})
+    assert organ.structures["tumour"].volume_mm3 == pytest.approx(meshes()["buried"].volume_mm3 + lesion.volume_mm3)
+    assert "removed 2 speck" in notes
+
+
+@coarse
 def test_an_organ_cut_by_the_scans_edge_is_closed_and_reported():
     volume, points_mm = scan(size_mm=(80, 70, 60), centre_mm=CENTRE_MM + np.array([0, 0, 30]))
     mask = height_mm(points_mm) < 0
@@ -172,7 +180,7 @@ def test_structures_follow_the_nearest_organ_unless_told():
     [
         ({"kidney": join([ellipsoid(), ellipsoid(MIRRORED_MM)])}, 'side = "left" or "right"'),
         ({"kidney": ellipsoid(CENTRE_MM / 1000, RADII_MM / 1000)}, r"0\.0999 mm long.*metres"),
-        ({"kidney": ellipsoid(CENTRE_MM / 10, RADII_MM / 10)}, "centimetres"),
+        ({"kidney": ellipsoid(CENTRE_MM / 10, np.array([12, 9, 7]))}, "centimetres"),
         ({"kidney": ellipsoid(CENTRE_MM, RADII_MM * 1000)}, "unit"),
         ({"kidney": ellipsoid(CENTRE_MM, np.array([50, 50, 0.01]))}, "no solid"),
         ({"kidney": ellipsoid(CENTRE_MM * np.nan)}, "not numbers"),

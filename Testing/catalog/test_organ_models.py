@@ -1,4 +1,5 @@
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from prereglib.catalog.build import build_organs, model_organs
 from prereglib.catalog.cleaning import clean_organs
 from prereglib.catalog.fill import sample
 from prereglib.catalog.imported import CorrespondingMeshes
-from prereglib.catalog.settings import CatalogSettings
+from prereglib.catalog.settings import GENERIC_LOADS, CatalogSettings, Load
 from prereglib.catalog.warp import warp_volume
 from prereglib.errors import InputError
 from prereglib.geometry.mesh import Mesh
@@ -55,7 +56,10 @@ def gradients(model, points_mm):
     return np.stack(steps, axis=2)
 
 
-def test_the_modes_express_deformations_from_another_source(model):
+def test_the_modes_express_deformations_from_another_source(organs, model):
+    # The phantom's pushes and bends resemble the generic loads, so the simulated causes must also manage alone.
+    simulated = build(organs, shapes=300, loads=[load for load in get_args(Load) if load not in GENERIC_LOADS])
+    assert share_of_error_left(simulated, np.random.default_rng(0), 2.0, trials=5).max() < 0.25
     assert share_of_error_left(model, np.random.default_rng(0), 2.0, trials=5).max() < 0.25
 
 
@@ -71,7 +75,7 @@ def test_the_modes_are_whitened_sorted_sized_and_free_of_rigid_motion(model):
 
 
 def test_no_shape_folds_even_under_violent_loads(organs):
-    model = build(organs, rms_mm=15, shapes=30, tumour_shapes=6)
+    model = build(organs, rms_mm=15, shapes=40, tumour_shapes=6)
     points_mm = points_inside_mm(model.surface, 1000, np.random.default_rng(0))
     jacobians = np.eye(3) + np.moveaxis(gradients(model, points_mm) @ model.catalog.weights.T, -1, 0)
     assert 0 < np.linalg.det(jacobians).min() < 0.5
@@ -157,6 +161,15 @@ def test_the_ct_moves_as_the_tissue_does(model):
     assert np.abs(sample(warped, moved_mm) - inside_mm @ direction).mean() < 0.1
     with pytest.raises(InputError, match="0% of 'kidney' lies within the CT"):
         warp_volume(ct.holding(ct.values, (500, 0, 0)), model, weights)
+
+
+def test_ras_landmarks_are_noticed_even_where_they_fall_inside_an_organ_at_the_origin(model):
+    surface = ellipsoid(np.array([6.0, 3, 0]))
+    organs = {"kidney": replace(model, surface=surface, structures={})}
+    landmarks = {str(n): point for n, point in enumerate(surface.vertices_mm[surface.vertices_mm[:, 0] < -18][::30])}
+    assert len(attach_marks(organs, landmarks).landmarks) > 3
+    with pytest.raises(InputError, match=r"landmarks lie \d+ mm from the organ's surface.*RAS"):
+        attach_marks(organs, {name: point * [-1, -1, 1] for name, point in landmarks.items()})
 
 
 def test_marks_go_to_the_organ_that_holds_them_unless_told(model):

@@ -170,6 +170,10 @@ def test_a_full_cache_drops_only_its_own_entries_and_an_unwritable_one_is_no_fau
     assert (own_cache / "mine.npz").stat().st_size == 99_999
 
 
+def test_an_organs_name_may_differ_in_letter_case_from_its_structures(built):
+    assert AnatomySection(organ="KIDNEY", meshes={"kidney": built / "Jane Doe.ply"}).organs == ["kidney"]
+
+
 def test_p2ilf_contours_turn_with_their_mesh(tmp_path):
     (tmp_path / "a.obj").write_text("v 0 0 0\nv {} {} {}\nv 1 2 3\nf 1 2 3\n".format(*BULGE_MM))
     contour = {"contourType": "Ridge", "modelPoints": {"vertices": [1, 2]}}

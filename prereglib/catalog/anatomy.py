@@ -15,6 +15,10 @@ FARTHEST_TARGET_MM = 30.0
 MOST_MARKS = 2000
 OTHER_AXES = np.array([-1.0, -1.0, 1.0])
 """Takes RAS to LPS, and back."""
+AXES_ADVICE = (
+    'One file is in RAS and another in LPS: for meshes or tables without a header, set coordinates = "RAS" or "LPS" '
+    "under [anatomy]."
+)
 
 Points = Mapping[str, np.ndarray]
 Curves = Sequence[tuple[str, np.ndarray]]
@@ -61,6 +65,8 @@ def attach_marks(
     if unknown := set(follows).difference(landmarks, targets, dict(curves), *meshes.values()):
         raise InputError(f"`follows` names '{min(unknown)}', which is no structure, point or curve of this anatomy.")
 
+    _check_axes([mesh for organ in meshes.values() for mesh in organ.values()], landmarks, curves)
+
     def attached(kind: str, points: Points, farthest_mm: float) -> dict[str, AnatomyPoint]:
         owners = find_owners(meshes, kind, [(name, point[None]) for name, point in points.items()], farthest_mm)
         return {
@@ -78,6 +84,33 @@ def attach_marks(
         ],
         list(notes),
     )
+
+
+def _check_axes(meshes: Sequence[Mesh], landmarks: Points, curves: Curves) -> None:
+    """An organ near the origin overlaps its own half turn, so there only the surface tells RAS from LPS."""
+    on_curves = [point for _, points_mm in curves for point in points_mm]
+    for kind, points in (("landmarks", list(landmarks.values())), ("curves", on_curves)):
+        if len(points) < 3:
+            continue
+        points_mm = np.array(points[:: len(points) // 20 + 1])
+        given_mm, turned_mm = (
+            np.min([_distance_to_surface_mm(mesh, points_mm * axes) for mesh in meshes], axis=0).mean()
+            for axes in (1, OTHER_AXES)
+        )
+        if given_mm > 3 * max(turned_mm, 1):
+            raise InputError(
+                f"The {kind} lie {given_mm:.0f} mm from the organ's surface on average, but {turned_mm:.1f} mm with x "
+                f"and y negated. {AXES_ADVICE}"
+            )
+
+
+def _distance_to_surface_mm(mesh: Mesh, points_mm: np.ndarray) -> np.ndarray:
+    """Nearly the distance (N,) to the mesh: near a vertex, only the way along its normal counts."""
+    nearest = [np.square(mesh.vertices_mm - point_mm).sum(axis=1).argmin() for point_mm in points_mm]
+    offsets_mm = points_mm - mesh.vertices_mm[nearest]
+    edge_mm = np.sqrt(2 * np.linalg.norm(mesh.face_areas_mm2, axis=1).mean())
+    along_mm = np.abs((offsets_mm * mesh.vertex_normals[nearest]).sum(axis=1))
+    return np.maximum(along_mm, np.linalg.norm(offsets_mm, axis=1) - edge_mm)
 
 
 def find_owners(
@@ -102,10 +135,7 @@ def find_owners(
     nearest = [min(gaps_mm(points_mm)) for _, points_mm in marks]
     if nearest and (worst := max(nearest))[0] > farthest_mm:
         if all(min(gaps_mm(points_mm * OTHER_AXES))[0] <= farthest_mm for _, points_mm in marks):
-            advice = (
-                "It would fit with x and y negated, so one file is in RAS and the other in LPS. For meshes or tables "
-                'without a header, set coordinates = "RAS" or "LPS" under [anatomy].'
-            )
+            advice = f"It would fit with x and y negated. {AXES_ADVICE}"
         else:
             advice = "Check that it was placed on this scan and on this organ, in millimetres."
         raise InputError(

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from prereglib.catalog.fill import fill, sample, smooth_without_shrinking
 from prereglib.catalog.parts import Part, bodies, choose_body, merge, nearest, split
-from prereglib.catalog.plausible import check_organ_size, check_reach, check_structure_place
+from prereglib.catalog.plausible import FARTHEST_TUMOUR_MM, check_organ_size, check_reach, check_structure_place
 from prereglib.catalog.repair import join, manifold
 from prereglib.catalog.settings import Side
 from prereglib.catalog.surfaces import contour, distance_from_rim_mm, simplify
@@ -21,7 +21,9 @@ from prereglib.progress import Progress, silent
 ORGAN_FACES, TUMOUR_FACES, STRUCTURE_FACES = 6000, 1500, 12000
 STEP = "Cleaning the anatomy"
 WORKING_VOXELS = 1.2e6
-ORGAN_BLUR_MM = 1.0
+ORGAN_BLUR_MM, TUMOUR_BLUR_MM = 1.0, 0.3
+SMALLEST_LESION_MM3 = 14.0
+"""A ball 3 mm across."""
 SEALED_ALONE = 10
 """So many of the largest parts are each sealed to the organ; the rest, all at once."""
 WIDEST_CHANNEL_MM = 16.0
@@ -101,8 +103,14 @@ def clean_organs(
             notes.append(f"{name}: left out {_millilitres(left_out)} that lies with an unused part of the organ.")
         if kept:
             owner = (follows or {}).get(name, owners[homes[kept[0]]])
-            followers[owner][name] = [parts[name][i] for i in kept]
-            check_structure_place(name, followers[owner][name], owner, chosen[owner], name in tumours)
+            own = [parts[name][i] for i in kept]
+            check_structure_place(name, own, owner, chosen[owner], name in tumours)
+            strays = _strays(own, chosen[owner]) if name in tumours else []
+            if strays:
+                notes.append(
+                    f"{name}: removed {len(strays)} speck(s) or distant part(s), {_millilitres(strays)} in all."
+                )
+            followers[owner][name] = [part for part in own if part not in strays]
     cleaned = []
     for done, name in enumerate(organs, len(shapes)):
         progress(STEP, done, steps)
@@ -113,6 +121,13 @@ def clean_organs(
 
 def _millilitres(parts: Sequence[Part]) -> str:
     return f"{sum(part.volume_mm3 for part in parts) / 1000:.2f} mL"
+
+
+def _strays(tumour: list[Part], body: list[Part]) -> list[Part]:
+    """The parts of a tumour's label that are too far off to move with the organ, or too small to be lesions."""
+    near = [part for part in tumour if part.gap_mm(body) <= FARTHEST_TUMOUR_MM]
+    least_mm3 = min(SMALLEST_LESION_MM3, 0.01 * near[0].volume_mm3)
+    return [part for part in tumour if part not in near or part.volume_mm3 < least_mm3]
 
 
 def _is_cut(shape: Shape) -> bool:
@@ -228,18 +243,19 @@ def _bounds_solid(mesh: Mesh, solid: Volume) -> bool:
 
 def _structure_surface(name: str, parts: list[Part], is_tumour: bool) -> Mesh:
     faces = min(TUMOUR_FACES + 300 * (len(parts) - 1), STRUCTURE_FACES) if is_tumour else STRUCTURE_FACES
-    voxels = 1e5 if is_tumour else 3e6
-    meshes = [part.shape if isinstance(part.shape, Mesh) else _mask_surface(part, part.shape, voxels) for part in parts]
+    meshes = [
+        part.shape if isinstance(part.shape, Mesh) else _mask_surface(part, part.shape, is_tumour) for part in parts
+    ]
     surface = simplify(join(meshes), faces)
     if not len(surface.faces):
         raise InputError(f"'{name}' is too small to have a surface. Segment it, or leave it out.")
     return surface
 
 
-def _mask_surface(part: Part, mask: Volume, most_voxels: float) -> Mesh:
+def _mask_surface(part: Part, mask: Volume, is_tumour: bool) -> Mesh:
     """Smoothing thins what is only a voxel or two across, so the surface takes the level that keeps the volume."""
-    lattice = _lattice([part], np.clip(8 * mask.values.size, 8000, most_voxels))
-    filled = lattice.holding(fill(mask, lattice))
+    lattice = _lattice([part], np.clip(8 * mask.values.size, 8000, 1e5 if is_tumour else 3e6))
+    filled = lattice.holding(fill(mask, lattice, TUMOUR_BLUR_MM if is_tumour else 0))
     mesh = contour(filled)
     if len(mesh.faces) and mesh.volume_mm3 > 0.99 * part.volume_mm3:
         return mesh

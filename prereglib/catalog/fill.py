@@ -18,7 +18,7 @@ def fill(shape: Shape, lattice: Volume, blur_mm: float = 0.0) -> np.ndarray:
     """
     if isinstance(shape, Mesh):
         corners = lattice.indices(shape.vertices_mm)[shape.faces]
-        return sum(_fill_along(axis, corners, lattice.values.shape) for axis in range(3)) / np.float32(3)
+        return np.mean([_fill_along(axis, corners, lattice.values.shape) for axis in range(3)], axis=0)
     if blur_mm and shape.spacing_mm.max() > COARSE_VOXEL_MM:
         depth_mm, far_mm = _depth_between_slices(shape, blur_mm)
         return ((resample(depth_mm, lattice, order=3) - far_mm) / (3 * float(lattice.spacing_mm[0])) + 0.5).clip(0, 1)

@@ -66,7 +66,8 @@ class Loads:
         place = self.tool_places[self.tool_turn % len(self.tool_places)]
         self.tool_turn += 1
         # The radius is that of the dent. The contact is half as wide, and cannot be finer than the grid.
-        width_mm = max(self.rng.uniform(*sorted(self.settings.tool_radius_mm)), self.tissue.body.spacing_mm) / 2
+        least_mm, most_mm = sorted(self.settings.tool_radius_mm)
+        width_mm = max(self.rng.uniform(least_mm, most_mm), self.tissue.body.spacing_mm) / 2
         normal = self.place_normals[place]
         contact = self._patch(place, width_mm) * np.square(1 + self.face_normals @ normal)
         return np.outer(self.faces_to_nodes @ contact, self.rng.choice([-1, 1]) * self._direction(normal, 0.3))

@@ -6,6 +6,7 @@ from scipy.interpolate import RBFInterpolator
 
 from prereglib.catalog.elasticity import CORNERS, CellBody
 
+SHAPES_AT_ONCE = 32
 LEAST_VOLUME_RATIO = 0.1
 """No corner of any cell is squeezed to less than this share of its volume."""
 
@@ -57,12 +58,13 @@ def extend_to_grid(body: CellBody, fields_mm: np.ndarray) -> np.ndarray:
 def unfolding_scales(body: CellBody, displacements_mm: np.ndarray) -> np.ndarray:
     """The factor (S,), at most one, by which each displacement (S, N, 3) must shrink so that no cell folds."""
     scales = np.ones(len(displacements_mm))
-    cells = np.ascontiguousarray(displacements_mm.transpose(1, 2, 0) / body.spacing_mm, np.float32)
-    folded = np.arange(len(scales))
-    while len(folded):
-        moved = body.nodes[:, :, None].astype(np.float32) + cells[:, :, folded] * scales[folded].astype(np.float32)
-        folded = folded[_least_volume_ratio(moved[body.cell_nodes.T]) < LEAST_VOLUME_RATIO]
-        scales[folded] *= 0.85
+    for start in range(0, len(scales), SHAPES_AT_ONCE):
+        folded = np.arange(start, min(start + SHAPES_AT_ONCE, len(scales)))
+        while len(folded):
+            moved = body.nodes + displacements_mm[folded] * (scales[folded, None, None] / body.spacing_mm)
+            corners = np.ascontiguousarray(moved.transpose(1, 2, 0), np.float32)[body.cell_nodes.T]
+            folded = folded[_least_volume_ratio(corners) < LEAST_VOLUME_RATIO]
+            scales[folded] *= 0.85
     return scales
 
 

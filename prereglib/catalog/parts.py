@@ -57,6 +57,12 @@ class Part:
         reach_mm = TOUCHING_MM + self._point_spacing_mm
         return bool(self._tree.query(other.points_mm, distance_upper_bound=reach_mm)[0].min() < reach_mm)
 
+    def gap_mm(self, body: Sequence["Part"]) -> float:
+        """How far this part lies outside a body."""
+        if any(own.meets(self) for own in body):
+            return 0.0
+        return min(float(own.distances_mm(self.points_mm).min()) for own in body)
+
 
 def split(name: str, shape: Shape) -> tuple[list[Part], list[str]]:
     """A structure's parts, largest first, and what had to be repaired."""
@@ -103,7 +109,7 @@ def bodies(parts: Sequence[Part], tumours: Sequence[Part]) -> list[list[Part]]:
     group_of = connected_components(meets, directed=False)[1][: len(parts)]
     volumes = np.bincount(group_of, [part.volume_mm3 for part in parts])
     return [
-        [parts[i] for i in np.flatnonzero(group_of == group)]
+        [parts[i] for i in np.flatnonzero(group_of == group).tolist()]
         for group in np.flatnonzero(volumes >= LARGE_SHARE * volumes.max())
     ]
 

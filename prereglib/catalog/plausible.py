@@ -9,7 +9,8 @@ from prereglib.catalog.volume import Shape
 from prereglib.errors import InputError
 from prereglib.geometry.mesh import Mesh
 
-SHORTEST_ORGAN_MM, LONGEST_ORGAN_MM = 15, 600
+SHORTEST_ORGAN_MM, LONGEST_ORGAN_MM = 30, 600
+"""The shortest is longer than a liver given in centimetres."""
 LONGEST_STRUCTURE_MM = 2500
 FARTHEST_TUMOUR_MM, FARTHEST_STRUCTURE_MM = 15, 100
 
@@ -38,10 +39,7 @@ def check_organ_size(name: str, body: Sequence[Part]) -> None:
 
 def check_structure_place(name: str, parts: Sequence[Part], organ: str, body: Sequence[Part], is_tumour: bool) -> None:
     """Refuse a structure that lies nowhere near the organ that it is to follow."""
-    if any(own.meets(part) for own in body for part in parts):
-        return
-    points_mm = np.vstack([part.points_mm for part in parts])
-    gap_mm = min(own.distances_mm(points_mm).min() for own in body)
+    gap_mm = min(part.gap_mm(body) for part in parts)
     if gap_mm > (FARTHEST_TUMOUR_MM if is_tumour else FARTHEST_STRUCTURE_MM):
         raise InputError(
             f"'{name}' lies {gap_mm:.0f} mm from '{organ}', too far to move with it. Check that both come from one "

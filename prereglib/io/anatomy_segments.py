@@ -21,7 +21,7 @@ Segment = int | str
 def read_segments(path: str | Path, labels: Mapping[str, Segment | Sequence[Segment]]) -> dict[str, Volume]:
     """Each structure's mask, cropped, from a label map or a folder of masks. It may join several segments."""
     path = Path(path)
-    source = _MaskFolder(path) if path.is_dir() else _LabelMap(path)
+    source = _MaskFolder(path) if path.is_dir() else _LabelMap(path, alone=len(labels) == 1)
     shapes = {}
     for name, wanted in labels.items():
         segments = [wanted] if isinstance(wanted, int | str) else wanted
@@ -55,8 +55,8 @@ def _find(path: Path, wanted: str, names: Sequence[str], contents: str) -> list[
 
 
 class _LabelMap:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, alone: bool) -> None:
+        self.path, self.alone = path, alone
         self.layers = [layer.cropped() if layer.values.any() else layer for layer in read_labels(path)]
         self.named = _named_segments(path, len(self.layers))
 
@@ -76,7 +76,7 @@ class _LabelMap:
             places = [(index, segment) for index, layer in enumerate(self.layers) if (layer.values == segment).any()]
             if len(places) > 1:
                 raise InputError(f"{self.path}: several layers use the value {segment}, so name the segment instead.")
-        elif not self.named and len(self.layers) == 1 and len(values := self._values()) == 1:
+        elif self.alone and not self.named and len(self.layers) == 1 and len(values := self._values()) == 1:
             places = [(0, values[0])]  # A plain mask, which can only be the one thing that was asked for.
         else:
             found = _find(self.path, segment, [name for name, _, _ in self.named], self.contents())

@@ -52,22 +52,22 @@ class ImportedCatalog(Section):
 class AnatomySection(Section):
     organ: Annotated[Name | list[Name], BeforeValidator(_organs)]
     segmentation: InputPath | None = None
-    labels: dict[Name, Segments] = Field({}, max_length=MOST_STRUCTURES)
-    masks: dict[Name, InputFile] = Field({}, max_length=MOST_STRUCTURES)
-    meshes: dict[Name, InputFile] = Field({}, max_length=MOST_STRUCTURES)
+    labels: dict[Name, Segments] = Field(default={}, max_length=MOST_STRUCTURES)
+    masks: dict[Name, InputFile] = Field(default={}, max_length=MOST_STRUCTURES)
+    meshes: dict[Name, InputFile] = Field(default={}, max_length=MOST_STRUCTURES)
     coordinates: Annotated[Literal["LPS", "RAS"], BeforeValidator(_upper)] = "LPS"
     side: Annotated[Side, BeforeValidator(_lower)] | None = None
-    follows: dict[Name, Name] = Field({})
+    follows: dict[Name, Name] = Field(default={})
     landmarks: InputFile | None = None
     targets: InputFile | None = None
-    curves: dict[Name, Annotated[list[InputFile], BeforeValidator(_listed)]] = Field({})
+    curves: dict[Name, Annotated[list[InputFile], BeforeValidator(_listed)]] = Field(default={})
     contours: InputFile | None = None
     """The P2ILF challenge's curves, as numbers of the vertices of the organ's OBJ file."""
     held: InputFile | None = None
     ct: InputPath | None = None
     model: InputFile | None = None
     catalog: CatalogSettings = CatalogSettings()
-    imported: dict[Name, ImportedCatalog] = Field({})
+    imported: dict[Name, ImportedCatalog] = Field(default={})
 
     @property
     def organs(self) -> list[str]:

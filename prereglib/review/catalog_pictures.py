@@ -80,7 +80,7 @@ def _sheet(model: OrganModel, weights: np.ndarray, captions: Sequence[str], titl
         )
 
     outline = cv2.findContours(
-        np.uint8(_draw(to_tile(rest.vertices_mm), np.zeros(len(tissue))).min(axis=2) < 255),
+        (_draw(to_tile(rest.vertices_mm), np.zeros(len(tissue))).min(axis=2) < 255).astype(np.uint8),
         cv2.RETR_EXTERNAL,
         cv2.CHAIN_APPROX_NONE,
     )[0]
