@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from damage import READERS, damaged, write_samples
@@ -67,3 +69,11 @@ def test_too_many_values_are_refused_before_parsing(sample, name, unit, count):
     sample.write_text(unit * (count + 1))
     with pytest.raises(InputError, match=f"the limit is {count:,}"):
         READERS[name](sample)
+
+
+@pytest.mark.parametrize("name", ["points.mrk.json"])
+def test_a_long_list_of_faults_stops_at_the_first(sample, name):
+    sample.write_text(json.dumps({"markups": [{"controlPoints": [1] * 1000}] * 10}))
+    with pytest.raises(InputError) as refusal:
+        READERS[name](sample)
+    assert len(str(refusal.value).splitlines()) == 1

@@ -78,7 +78,11 @@ def _lettering(pictures: Sequence[np.ndarray], searched: np.ndarray) -> list[Box
     for left, top, right, bottom in _boxes(strokes, gap_px=7):
         box = strokes[top : bottom + 1, left : right + 1]
         if box.sum() >= (60 if len(pictures) == 2 else 30) and box.mean() > 0.15:
-            boxes.append((left - 1, top - 1, right + 1, bottom + 1))
+            # An organ's edge also stays put while it slides along itself, but letters have strokes in all directions.
+            directions = slopes[0, :, top : bottom + 1, left : right + 1][:, box]
+            least, most = np.linalg.eigvalsh(directions @ directions.T)
+            if least > 0.25 * most:
+                boxes.append((left - 1, top - 1, right + 1, bottom + 1))
     return boxes
 
 

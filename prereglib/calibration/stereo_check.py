@@ -26,7 +26,7 @@ class StereoVerdict:
 
 def check_stereo(images: dict[str, np.ndarray], rig: Rig, valid: dict[str, np.ndarray] | None = None) -> StereoVerdict:
     """Match the eyes without the calibration, then see whether it explains the matches."""
-    left_px, right_px = match_pictures(images["left"], images["right"], valid and valid["left"])
+    left_px, right_px = match_pictures(images["left"], images["right"], valid["left"] if valid else None)
     count, focal_px = len(left_px), rig["left"].focal_px
     if count < FEWEST_MATCHES:
         return StereoVerdict(count, doubt=f"The eyes share only {count} features, too few to check the calibration.")
@@ -79,7 +79,7 @@ def match_pictures(
     height, width = first.shape[:2]
     step = max(round(max(height, width) / WORKING_SIDE_PX), 1)
     one, other = (_detail(picture, step) for picture in (first, second))
-    mask = None
+    mask: np.ndarray | None = None
     if valid is not None:
         mask = valid[::step, ::step][: one.shape[0], : one.shape[1]].astype(np.uint8)
         mask = cv2.erode(mask, np.ones((21, 21), np.uint8))

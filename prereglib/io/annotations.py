@@ -124,7 +124,7 @@ def _folded(name: str) -> str:
 def _relabel(path: Path | None, shapes: list[Shape], names: Names) -> list[Shape]:
     tissues, lines = [*names.organs, *names.structures, BACKGROUND, TOOL], [*names.curves, SILHOUETTE]
     allowed = {"point": names.landmarks, "line": lines, "linestrip": lines}
-    relabelled, faults = [], {}
+    relabelled, faults = [], dict[str, None]()
     for shape in shapes:
         known = list(dict.fromkeys(allowed.get(shape.kind, tissues)))
         name = match_name(shape.label, known)
@@ -209,9 +209,9 @@ def _paint(
             cv2.fillPoly(canvas, [np.rint(shape.points_px * 16).astype(np.int32)], 1, shift=4)
         else:
             shift = np.column_stack([np.eye(2), np.floor(shape.points_px.min(axis=0))])
-            canvas |= cv2.warpAffine(shape.mask.view(np.uint8), shift, (width, height), flags=cv2.INTER_NEAREST)
-    own, hiding = (_unpack(layer > 0, recording, entry.eye) if packed else layer > 0 for layer in (own, hiding))
-    return (own if mask is None else own | mask) & ~hiding
+            canvas[cv2.warpAffine(shape.mask.view(np.uint8), shift, (width, height), flags=cv2.INTER_NEAREST) > 0] = 1
+    added, cut = (_unpack(layer > 0, recording, entry.eye) if packed else layer > 0 for layer in (own, hiding))
+    return (added if mask is None else added | mask) & ~cut
 
 
 def _check_mask(path: Path | None, mask: np.ndarray) -> None:

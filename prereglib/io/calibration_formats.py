@@ -14,9 +14,8 @@ import yaml
 
 from prereglib.errors import InputError
 from prereglib.geometry.pose import invert
-from prereglib.io import limits
 from prereglib.io.table import parse_number
-from prereglib.io.text import read_json, read_text
+from prereglib.io.text import read_json, read_settings
 
 Fields = dict[str, np.ndarray]
 
@@ -61,7 +60,7 @@ def read_fields(paths: list[Path]) -> Fields:
 
 def read_matrix(path: Path) -> np.ndarray:
     """The numbers of a text file that holds one matrix, row by row."""
-    return _numbers(path, "the matrix", re.sub(r"#.*", "", read_text(path, limits.SETTINGS_BYTES)))
+    return _numbers(path, "the matrix", re.sub(r"#.*", "", read_settings(path)))
 
 
 def shaped(source: object, name: str, values: np.ndarray, *shape: int) -> np.ndarray:
@@ -73,8 +72,8 @@ def shaped(source: object, name: str, values: np.ndarray, *shape: int) -> np.nda
 def _read_one(path: Path) -> Fields:
     if path.is_dir() or _SURGERY_FILE.fullmatch(path.name):
         return _scikit_surgery(path)
-    text = read_text(path, limits.SETTINGS_BYTES).replace("\N{NO-BREAK SPACE}", " ").strip()
-    if re.search(r"^\s*Camera-0-F\s*:", text, re.IGNORECASE | re.MULTILINE):
+    text = read_settings(path).replace("\N{NO-BREAK SPACE}", " ").strip()
+    if re.search(r"^[ \t]*Camera-0-F *:", text, re.IGNORECASE | re.MULTILINE):
         return _endovis(path, text)
     tree = read_json(path) if text.startswith("{") else _parse_tree(path, text)
     entries = (
@@ -172,7 +171,7 @@ def _scikit_surgery(path: Path) -> Fields:
     files = [match for match in files if not match[0].startswith(".") and (named is None or match[1] == named[1])]
     if len({match[1] for match in files}) > 1:
         raise InputError(f"{path} holds several calibrations; name one file of the right one")
-    fields = {}
+    fields: Fields = {}
     for match in files:
         file, kind = folder / match[0], match[3].lower()
         if kind in ("l2r", "r2l"):

@@ -15,7 +15,7 @@ from prereglib.io.atomic import write_text
 from prereglib.io.calibration import rigid_pose
 from prereglib.io.case_anatomy import AnatomySection
 from prereglib.io.schema import InputFile, InputPath, Name, Section, WithPaths, validated
-from prereglib.io.text import read_text
+from prereglib.io.text import read_settings
 from prereglib.outlining.prompt import OutlinePrompt
 from prereglib.registration.settings import RegistrationSettings
 from prereglib.tracking.settings import TrackingSettings
@@ -172,7 +172,7 @@ def load_case(path: str | Path) -> Case:
 
 def read_case_tables(path: str | Path) -> dict[str, Any]:
     """A case file's content, not yet validated."""
-    text = read_text(Path(path), limits.SETTINGS_BYTES)
+    text = read_settings(Path(path))
     if any(line.count(".") > 1000 for line in re.findall(r"^[^=\n]*", text, re.MULTILINE)):
         raise InputError(f"{path} is nested too deeply")  # The parser's time grows with the square of a key's parts.
     try:

@@ -15,7 +15,7 @@ ATTEMPTS = 3
 def salvage_case(tables: dict[str, Any], path: Path) -> tuple[Case, set[str]]:
     """The case without its faulty keys, and the sections that lost some. Any section may be None, `anatomy` too."""
     sections: dict[str, Any] = {"anatomy": None}
-    broken = set()
+    broken: set[str] = set()
     for name in ("anatomy", "camera", "video", "images"):
         if name in tables:
             sections[name], whole = _salvage(Case.model_fields[name].annotation, tables[name], path)

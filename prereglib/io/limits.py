@@ -8,6 +8,8 @@ ROW_LENGTH = 100_000
 POSES = 1_000_000
 SETTINGS_BYTES = 2**20
 """Case and calibration files."""
+SETTINGS_VALUES = 100_000
+"""In a case or calibration file. OpenCV's sample stores every corner that it found."""
 POINTS = 100_000
 """In one markups or shapes file."""
 SHAPES = 2_000

@@ -111,11 +111,11 @@ class _Markup(BaseModel):
         "LPS", alias="coordinateSystem"
     )
     unit: Annotated[Literal["mm", "um", "cm", "m"], BeforeValidator(_unit)] = Field("mm", alias="coordinateUnits")
-    points: list[_ControlPoint] = Field([], alias="controlPoints", max_length=limits.POINTS)
+    points: list[_ControlPoint] = Field([], alias="controlPoints", max_length=limits.POINTS, fail_fast=True)
 
 
 class _MarkupsFile(BaseModel):
-    markups: list[_Markup] = Field(max_length=limits.SHAPES)
+    markups: list[_Markup] = Field(max_length=limits.SHAPES, fail_fast=True)
 
 
 def _read_json(path: Path) -> list[Labelled]:
@@ -134,7 +134,7 @@ def _read_table(path: Path, coordinates: str) -> Labelled:
     if path.suffix.lower() == ".fcsv":
         coordinates = "RAS"  # Slicer's own reading of a file too old to say.
         text = _with_fcsv_header(path, text)
-    if stated := re.search(r"^\W*CoordinateSystem *= *(\w+)", text, re.IGNORECASE | re.MULTILINE):
+    if stated := re.search(r"^[#\" \t]*CoordinateSystem *= *(\w+)", text, re.IGNORECASE | re.MULTILINE):
         coordinates = {"0": "RAS", "1": "LPS"}.get(stated[1], stated[1].upper())
         if coordinates not in TO_LPS:
             raise InputError(f"{path}: the coordinate system is {stated[1]}; save the points as LPS or RAS")
@@ -151,7 +151,7 @@ def _read_table(path: Path, coordinates: str) -> Labelled:
 
 def _with_fcsv_header(path: Path, text: str) -> str:
     """Turn the comment that lists the columns into a header row."""
-    header = re.search(r"^\W*columns *= *(id(\W).*associatedNodeID)", text, re.IGNORECASE | re.MULTILINE)
+    header = re.search(r"^[#\" \t]*columns *= *(id(\W).*associatedNodeID)", text, re.IGNORECASE | re.MULTILINE)
     if header is None:
         raise InputError(f"{path} lacks the line '# columns = {FCSV_COLUMNS}'; save it again from Slicer")
     # Slicer 5 appends two columns that its header does not list.

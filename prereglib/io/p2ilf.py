@@ -16,7 +16,9 @@ from prereglib.io.text import read_counted, read_json, read_text
 Contours = list[tuple[str, np.ndarray]]
 """Each contour's label in lower case, and its points in order."""
 
-_split = BeforeValidator(lambda value: re.findall(r"[^\s,]+", value) if isinstance(value, str) else value)
+_split = BeforeValidator(
+    lambda value: value.replace(",", " ").split(maxsplit=limits.POINTS) if isinstance(value, str) else value
+)
 _many = Field(max_length=limits.POINTS, fail_fast=True)
 _Coordinates = Annotated[list[Annotated[float, Field(allow_inf_nan=False, ge=-1e5, le=1e5)]], _many, _split]
 
@@ -37,7 +39,7 @@ class _Contour(BaseModel):
 
 
 class _ContourFile(BaseModel):
-    contour: list[_Contour] = Field(max_length=limits.SHAPES)
+    contour: list[_Contour] = Field(max_length=limits.SHAPES, fail_fast=True)
 
 
 def read_contour_tree(path: Path) -> Any:

@@ -49,7 +49,7 @@ class _Shape(BaseModel, coerce_numbers_to_str=True):
 
 
 class _ShapesFile(BaseModel):
-    shapes: list[_Shape] = Field(max_length=limits.SHAPES)
+    shapes: list[_Shape] = Field(max_length=limits.SHAPES, fail_fast=True)
     width: int | None = Field(None, alias="imageWidth")
     height: int | None = Field(None, alias="imageHeight")
 

@@ -32,12 +32,17 @@ def read_text(path: Path, limit_bytes: int = limits.TEXT_BYTES) -> str:
     return text.replace("\r", "" if "\n" in text else "\n")
 
 
-def read_counted(path: Path, marks: str, what: str, limit: int) -> str:
+def read_counted(path: Path, marks: str, what: str, limit: int, limit_bytes: int = limits.TEXT_BYTES) -> str:
     """Text in which the characters `marks`, one for each value or row, are within a limit."""
-    text = read_text(path)
+    text = read_text(path, limit_bytes)
     if (count := sum(map(text.count, marks))) > limit:
         raise InputError(f"{path} has {count:,} {what}; the limit is {limit:,}")
     return text
+
+
+def read_settings(path: Path) -> str:
+    """The text of a case or calibration file, whose parsers are slow."""
+    return read_counted(path, ",\n", "values", limits.SETTINGS_VALUES, limits.SETTINGS_BYTES)
 
 
 def read_json(path: Path) -> Any:

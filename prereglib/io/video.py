@@ -156,6 +156,7 @@ class VideoFile:
                 self._container.close()
             self._container = open_container(self.path)
             codec = self._container.streams[self._index.stream].codec_context
+            assert codec is not None
             codec.thread_count, codec.thread_type = min(max(thread_count() // 2, 1), 4), "AUTO"
         stream = self._container.streams[self._index.stream]
         if key and stamps is not None:

@@ -110,7 +110,7 @@ def _from_packets(path: Path, container: InputContainer, stream: av.VideoStream)
     else:
         # Frames shown before an opening key frame refer to others that were never recorded.
         stamps = np.sort([stamp for stamp in shown if stamp >= shown[0] or not packets[0][1]])
-        keys = np.unique([0, *np.searchsorted(stamps, [stamp for stamp, key in packets if key])])
+        keys = np.unique([0, *np.searchsorted(stamps, [stamp or 0 for stamp, key in packets if key])])
         times_s = (stamps - stamps[0]) * tick_s
     if cut_off or _promised_s(container, stream) > times_s[-1] + 2 * np.diff(times_s).max(initial=0.1):
         notes.append(f"The video is cut off: only its first {len(times_s)} frames ({times_s[-1]:.1f} s) are there.")

@@ -35,7 +35,8 @@ class VideoWriter:
         height, width = picture.shape[:2]
         if height % 2 or width % 2:  # Colour is stored for blocks of 2×2 pixels.
             picture = cv2.copyMakeBorder(picture, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
-        frame = av.VideoFrame.from_numpy_buffer(cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420), format="yuv420p")
+        planes: np.ndarray = cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420)
+        frame = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
         stamp = round((self._count / self._fps if time_s is None else time_s) / TICK_S)
         frame.pts = self._last_stamp = max(stamp, self._last_stamp + 1)
         frame.time_base = TICK_S

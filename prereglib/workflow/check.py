@@ -23,7 +23,8 @@ from prereglib.workflow.check_marks import check_marks, doubts_about_marks
 from prereglib.workflow.job import Job
 from prereglib.workflow.prepare import check_ct, prepare_anatomy
 
-Arguments, Value = ParamSpec("Arguments"), TypeVar("Value")
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
 Severity = Literal["error", "warning", "note"]
 
 

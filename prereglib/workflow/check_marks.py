@@ -1,6 +1,7 @@
 """Whether the user's marks, the CT and the pictures can all be of one scene."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,21 @@ LOOSE_FIT_MM = 8.0
 """Clicks that no rigid pose brings this close to their landmarks, on average, are more than deformation explains."""
 DEPTH_FACTOR = 1.6
 """Landmarks alone give depth to within about 20%."""
+
+
+class _RigidFit(NamedTuple):
+    annotation: Annotation
+    names: list[str]
+    points_mm: np.ndarray
+    """(N, 3): the landmarks in the annotation's eye."""
+    misses_mm: np.ndarray
+    """(N,): how far each lies from its click."""
+
+    @property
+    def gives_depth(self) -> bool:
+        """Whether there are clicks to spare and all agree. One wrong click can double the depth."""
+        spread_mm = np.linalg.norm(self.points_mm - self.points_mm.mean(axis=0), axis=1).mean()
+        return len(self.names) > FEWEST_CLICKS and self.misses_mm.mean() < 0.15 * spread_mm
 
 
 def check_marks(job: Job, case: Case) -> None:
@@ -54,10 +70,9 @@ def _check_eye_order(job: Job, case: Case) -> None:
         return
     if case.camera is None or not case.camera.check_stereo:
         return
-    fits = (fit for fit in _rigid_fits(job) if fit[3].mean() < LOOSE_FIT_MM and len(fit[3]) > FEWEST_CLICKS)
-    if (fit := next(fits, None)) is None:
+    if (fit := next((fit for fit in _rigid_fits(job) if fit.gives_depth), None)) is None:
         return
-    annotation, _, points_mm, _ = fit
+    annotation, points_mm = fit.annotation, fit.points_mm
     images, camera = recording.frame(annotation.frame), job.rig[annotation.eye]
     matches = match_pictures(images["left"], images["right"], recording.valid["left"])
     own_px = matches[annotation.eye == "right"]
@@ -100,8 +115,8 @@ def doubts_about_marks(job: Job) -> list[str]:
     return doubts
 
 
-def _rigid_fits(job: Job) -> Iterator[tuple[Annotation, list[str], np.ndarray, np.ndarray]]:
-    """For each organ's clicks in a picture: their names, the posed landmarks in that eye, and how far each is off."""
+def _rigid_fits(job: Job) -> Iterator[_RigidFit]:
+    """One for each organ that has enough clicks in a picture."""
     for annotation in job.annotations:
         for organ in job.anatomy.organs:
             landmarks, camera = job.marks(organ).landmarks, job.rig[annotation.eye]
@@ -112,7 +127,7 @@ def _rigid_fits(job: Job) -> Iterator[tuple[Annotation, list[str], np.ndarray, n
             for pose in pnp_poses(ct_mm, clicks_px, camera)[:1]:
                 points_mm = transform(pose, ct_mm)
                 misses_mm = np.linalg.norm(camera.rays(clicks_px) * points_mm[:, 2:] - points_mm, axis=1)
-                yield annotation, names, points_mm, misses_mm
+                yield _RigidFit(annotation, names, points_mm, misses_mm)
 
 
 def _place(annotation: Annotation) -> str:
