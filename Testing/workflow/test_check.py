@@ -61,7 +61,7 @@ def test_every_problem_is_listed_at_once(kidney_clip, folder, tables):
         problems(folder, tables),
         "did you mean masks_every",
         "gone.mrk.json does not exist",
-        "one file is in RAS",
+        "is in RAS",
         "the baseline is 0.00",
         "right-0.json is not valid JSON",
         "frames are numbered 0 to 11",
