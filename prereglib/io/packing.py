@@ -1,5 +1,6 @@
 """Two eyes stored in one frame."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -8,6 +9,11 @@ import numpy as np
 from prereglib.errors import InputError
 
 Size = tuple[int, int]
+"""Width and height in pixels."""
+
+
+def size_text(size: Sequence[int]) -> str:
+    return f"{size[0]}×{size[1]}"
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,9 @@ from prereglib.io.calibration import StoredCalibration, load_calibration
 from prereglib.io.case import CameraSection, Case
 from prereglib.io.eye_lag import find_lag
 from prereglib.io.frames import Images, Recording
-from prereglib.io.packing import Packing, Size
+from prereglib.io.packing import Packing, size_text
 from prereglib.io.pictures import read_mask
+from prereglib.io.rig_fit import fit_rig
 from prereglib.io.video import PictureFiles, Source, open_source
 
 __all__ = [
@@ -85,7 +86,7 @@ def open_stills(
 def stored_calibration(camera: CameraSection) -> StoredCalibration:
     stored = load_calibration(camera.calibration, camera.baseline_mm)
     if stored.size and camera.calibration_size not in (None, stored.size):
-        raise InputError(f"{stored.source} is for {_text(stored.size)} pictures; remove calibration_size")
+        raise InputError(f"{stored.source} is for {size_text(stored.size)} pictures; remove calibration_size")
     return replace(stored, size=stored.size or camera.calibration_size)
 
 
@@ -143,7 +144,7 @@ def _join(
     elif (swap and not packing) or offset:
         raise InputError(f"{first.path} is the only file, so swap_eyes or right_offset_frames has nothing to act on")
     elif packing and layout is None:
-        notes.append(f"The {_text(first.size)} frames are read as {packing.layout}, to match the calibration.")
+        notes.append(f"The {size_text(first.size)} frames are read as {packing.layout}, to match the calibration.")
     eyes = ("left", "right")[: 2 if (packing or len(sources) == 2) and not one_eye else 1]
     by_eye = dict(zip(eyes, list(zip(sources, frames, strict=True))[:: -1 if swap else 1], strict=False))
 
@@ -195,7 +196,7 @@ def _packing(source: Source, stored: StoredCalibration | None, layout: str | Non
 def _pair_frames(left: Source, right: Source, offset: int, notes: list[str]) -> list[np.ndarray]:
     """The frames of two files that show the same moments."""
     if left.size != right.size:
-        raise InputError(f"{left.path} is {_text(left.size)} but {right.path} is {_text(right.size)}")
+        raise InputError(f"{left.path} is {size_text(left.size)} but {right.path} is {size_text(right.size)}")
     starts = max(-offset, 0), max(offset, 0)
     left_s, right_s = left.times_s[starts[0] :], right.times_s[starts[1] :]
     if not len(left_s) or not len(right_s):
@@ -233,49 +234,6 @@ def _blank(case: Case, stored: StoredCalibration | None) -> Recording:
     return Recording(read, np.arange(count, dtype=float), size, eyes, is_video=False, has_pictures=False)
 
 
-def fit_rig(
-    stored: StoredCalibration, recording: Recording, name: str, crop: tuple[int, int, int, int] | None, resized: bool
-) -> Rig:
-    """The calibration of the recording's eyes, in the recording's pixels."""
-    size = recording.size
-    if len(recording.eyes) > len(stored.eyes):
-        raise InputError(
-            f"{stored.source} calibrates one eye, but {name} has two; "
-            "give a stereo calibration, or set one_eye = true under [camera]"
-        )
-    if stored.size is None and not (crop or resized):
-        if not stored.suits(size):
-            cx, cy = stored.eyes["left"].matrix[:2, 2]
-            raise InputError(
-                f"{stored.source} does not store its picture's size, and its principal point ({cx:.0f}, {cy:.0f}) is "
-                f"far from the middle of {name} ({_text(size)}); set calibration_size under [camera]"
-            )
-        recording.notes.append(f"The calibration stores no picture size; its principal point suits {_text(size)}.")
-    rig = {eye: stored.rig(None if crop or resized else size)[eye] for eye in recording.eyes}
-    if crop:
-        shift = np.array([[0, 0, crop[0]], [0, 0, crop[1]], [0, 0, 0]])
-        rig = {eye: replace(c, width=crop[2], height=crop[3], matrix=c.matrix - shift) for eye, c in rig.items()}
-    calibrated = rig["left"].width, rig["left"].height
-    if calibrated != size and not resized:
-        advice = _size_advice(calibrated, size, stereo="right" in stored.eyes and len(recording.eyes) == 1)
-        raise InputError(f"{stored.source} is for {_text(calibrated)} pictures, but {name} has {_text(size)}; {advice}")
-    return rig if calibrated == size else {eye: camera.scaled(*size) for eye, camera in rig.items()}
-
-
-def _size_advice(calibrated: Size, size: Size, stereo: bool) -> str:
-    if calibrated == size[::-1]:
-        return "one of them is turned by 90°; see ignore_rotation under [video]"
-    if size in ((2 * calibrated[0], calibrated[1]), (calibrated[0], 2 * calibrated[1])):
-        return 'if each frame holds both eyes, set layout = "side-by-side", "top-bottom" or "interleaved"'
-    if abs(calibrated[0] * size[1] / (calibrated[1] * size[0]) - 1) < 0.005:
-        return "if the whole picture was scaled, set resized = true under [camera]"
-    centred = [(calibrated[0] - size[0]) // 2, (calibrated[1] - size[1]) // 2, *size]
-    return (
-        f"under [camera], set crop = [left, top, width, height] if it was cut or padded ({centred} if evenly), "
-        "or resized = true if it was squeezed" + ("; if each frame holds both eyes, set layout" if stereo else "")
-    )
-
-
 def _set_valid_region(recording: Recording, camera: CameraSection) -> None:
     recording.excluded = camera.exclude
     paths = {"left": camera.valid_region, "right": camera.valid_region_right or camera.valid_region}
@@ -283,7 +241,9 @@ def _set_valid_region(recording: Recording, camera: CameraSection) -> None:
         if path := paths[eye]:
             mask = recording.regions[eye] = read_mask(path)
             if mask.shape[::-1] != recording.size:
-                raise InputError(f"{path} is {_text(mask.shape[::-1])}, but the pictures are {_text(recording.size)}")
+                raise InputError(
+                    f"{path} is {size_text(mask.shape[::-1])}, but the pictures are {size_text(recording.size)}"
+                )
             if not mask.any():
                 raise InputError(f"{path} is empty; mark the pixels that show the scene")
 
@@ -311,7 +271,3 @@ def _check_eyes(case: Case, recording: Recording) -> None:
 
 def _name(case: Case) -> str:
     return str(case.video.left if case.video else case.images.left[0] if case.images else case.path)
-
-
-def _text(size: Sequence[int]) -> str:
-    return f"{size[0]}×{size[1]}"
