@@ -23,6 +23,7 @@ from prereglib.panels.self_test import PhantomTest
 from prereglib.panels.status import DOUBTFUL, GOOD, show_text
 
 _FIRST_MODES = 5
+_PRESELECTED = {"segmentation": "vtkMRMLSegmentationNode", "ct": "vtkMRMLScalarVolumeNode"}
 _SIDES = {"": "Automatic", "left": "Patient's left", "right": "Patient's right"}
 
 
@@ -60,13 +61,12 @@ class ShapeCatalogWidget(Panel):
         self.bindShapes(self.section(self.ui.shapesSection))
 
     def arrange(self) -> None:
-        if self.logic.node("segmentation") is None and not self.logic.organs():
-            # Most scenes hold one segmentation, and the user came to use it.
-            offered = [
-                node for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode") if not node.GetHideFromEditors()
-            ]
-            if len(offered) == 1 and not self.logic.value("source"):
-                self.logic.setNode("segmentation", offered[0])
+        """Most scenes hold one segmentation and one CT, and the user came to use those."""
+        is_new = not (self.logic.organs() or self.logic.node("segmentation") or self.logic.value("source"))
+        for role, kind in _PRESELECTED.items() if is_new else ():
+            offered = [node for node in slicer.util.getNodesByClass(kind) if node.GetClassName() == kind]
+            if len(offered) == 1:
+                self.logic.setNode(role, offered[0])
         layouts.leave_eyes()
 
     def bindAnatomy(self, section: Section) -> None:

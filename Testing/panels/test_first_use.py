@@ -13,13 +13,14 @@ from slicer_host.application import CHECKOUT, MODULES
 # Run in a process of its own, which finds neither the packages nor the library, as after a drag and drop.
 FRESH_SLICER = """
 import importlib.metadata, json, sys
+from pathlib import Path
 testing, folder = sys.argv[1:]
 ABSENT = {"av", "click", "cv2", "matplotlib", "numba", "platformdirs", "pydantic", "sklearn", "torch", "tqdm"}
 sys.modules.update(dict.fromkeys(ABSENT))
 version = importlib.metadata.version
 importlib.metadata.version = lambda name: version("no-such-package" if name in ABSENT else name)
 
-sys.path.insert(0, testing)
+sys.path[:] = [testing, *(each for each in sys.path if Path(each).resolve() != Path(testing).resolve().parent)]
 from slicer_host import application, user
 host = application.Application(folder)
 person, seen = user.User(host), {}

@@ -60,7 +60,7 @@ def test_a_tracked_video_is_reviewed_corrected_evaluated_and_exported(tracking, 
     user.tick("exportTable", next(row[0] for row in user.rows("exportTable") if row[0].startswith("masks")), 1)
     user.press("thisFrameBox")
     user.run("exportButton", tmp_path / "exports")
-    assert {path.name for path in (tmp_path / "exports").rglob("*.png")} == {f"{last:06d}.png"}
+    assert {path.name for path in (tmp_path / "exports").rglob("*.png")} == {f"{logic.frame():06d}.png"}
     user.run("saveResultsButton", tmp_path / "results")
     assert (tmp_path / "results" / "targets.csv").is_file()
     user.run("saveCaseButton", tmp_path / "case")

@@ -10,7 +10,6 @@ from xml.etree import ElementTree
 import slicer
 from PySide6 import QtCore, QtWidgets
 
-from prereglib.scene.headless import application_logic, start_scene
 from slicer_host import pythonqt, scripted, widgets
 
 MODULES = ("ShapeCatalog", "ContourRegistration", "PreopIntraopSeg")
@@ -57,11 +56,11 @@ class LayoutManager:
     def sliceWidget(self, name):
         if name not in self._logics:
             logic = self._logics[name] = slicer.vtkMRMLSliceLogic()
-            logic.SetMRMLApplicationLogic(application_logic())
+            logic.SetMRMLApplicationLogic(slicer.app.applicationLogic())
             logic.SetMRMLScene(slicer.mrmlScene)
             logic.AddSliceNode(name)
             logic.ResizeSliceNode(640, 512)
-            application_logic().GetSliceLogics().AddItem(logic)
+            slicer.app.applicationLogic().GetSliceLogics().AddItem(logic)
         return types.SimpleNamespace(sliceLogic=lambda: self._logics[name])
 
 
@@ -69,6 +68,7 @@ class SegmentEditor:
     """Only remembers what it was given."""
 
     segmentation = volume = None
+    autoShowSourceVolumeNode = True
 
     def setSegmentationNode(self, node):
         self.segmentation = node
@@ -83,11 +83,8 @@ class Module:
     def __init__(self, path):
         self.path, self.name = str(path), path.stem
         self.widget = None
-
-    def load(self):
-        sys.path.append(str(Path(self.path).parent))
+        sys.path.append(str(path.parent))
         self.source = importlib.import_module(self.name)
-        self.instance = getattr(self.source, self.name)(self)
 
     def widgetRepresentation(self):
         return self
@@ -127,14 +124,18 @@ class Application:
         self.segment_editor = SegmentEditor()
         self._layouts, self._at_startup = LayoutManager(), []
 
-        start_scene()
         self._install()
         slicer.ScriptedLoadableModule = sys.modules["slicer.ScriptedLoadableModule"] = base_classes()
-        self.modules = {}
-        for path in module_files or [CHECKOUT / name / f"{name}.py" for name in MODULES]:
-            module = self.modules[path.stem] = Module(path)
-            setattr(slicer.modules, path.stem.lower(), module)
-            module.load()
+        module_files = module_files or [CHECKOUT / name / f"{name}.py" for name in MODULES]
+        self.modules = {path.stem: Module(path) for path in module_files}
+
+        from prereglib.scene import headless  # Only now, because it is for the modules to find the library.
+
+        headless.start_scene()
+        self._logic = headless.application_logic()
+        for name, module in self.modules.items():
+            setattr(slicer.modules, name.lower(), module)
+            module.instance = getattr(module.source, name)(module)
         for action in self._at_startup:
             action()
 
@@ -217,7 +218,7 @@ class Application:
         return self._layouts
 
     def applicationLogic(self):
-        return application_logic()
+        return self._logic
 
     def processEvents(self):
         self._qt.processEvents()

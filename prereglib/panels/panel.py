@@ -210,7 +210,14 @@ class Panel(ScriptedLoadableModuleWidget):
 
     def open_demo(self) -> None:
         if self.logic is not None and self._may_replace_work():
-            self._case.run(self.logic.openDemo(wait=False), self.show_anatomy)
+            self._case.run(self.logic.openDemo(wait=False), self._demo_opened)
+
+    def _demo_opened(self, _: object) -> None:
+        self.show_anatomy()
+        self._case.status.say(
+            "The demo's catalog is built and its first frame is marked. Press Register in Contour Registration, "
+            "then Track in Preop-Intraop Segmentation."
+        )
 
     def _open_case(self) -> None:
         path = desktop.ask_file("Open a case", "Cases (*.toml)")
