@@ -1,5 +1,7 @@
 """What a user does in the views, which needs no worker."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import slicer
@@ -9,6 +11,7 @@ from vtkmodules.vtkCommonCore import vtkCommand
 from prereglib import InputError, load_job
 from prereglib.geometry.pose import transform
 from prereglib.scene import anatomy, coordinates, inputs, marks, pictures, placement
+from prereglib.scene.bundle import write_scene
 
 
 def test_each_action_says_what_it_is_waiting_for(opened, catalog, registration, tracking, scene, kidney_clip, tmp_path):
@@ -162,3 +165,26 @@ def test_deleted_outputs_are_made_again(tracked, tracking, scene):
     nodes = tracking.organNodes()
     assert nodes.models["tumour"].GetParentTransformNode().GetParentTransformNode() is nodes.pose
     assert picture(tracking).shape == (384, 480, 3)
+
+
+def test_a_long_results_sequence_is_bounded_and_its_doubtful_stretches_are_found(
+    tracking, scene, command_result, tmp_path
+):
+    result, first = replace(command_result, frame_count=4500), command_result.frames[0]
+    for frame in range(4500):
+        status = "doubtful" if 100 <= frame < 130 else "lost" if 4001 <= frame < 4010 else "good"
+        fits = {"kidney": replace(first.fits["kidney"], status=status)}
+        result.frames.add(replace(first, frame=frame, time_s=frame / 30, fits=fits))
+    write_scene(tmp_path / "long.mrb", result)
+    scene.ReadFromMRB(str(tmp_path / "long.mrb"), True)
+
+    browser = tracking.node("browser")
+    assert browser.GetNumberOfItems() == 1500
+    assert tracking.describeTracking() == "4500 of 4500 frames: 4461 good, 30 doubtful, 9 lost."
+    assert [tracking.jumpToDoubtful() for _ in range(3)] == [100, 4001, None]
+    assert (tracking.status(), tracking.organNodes().models["tumour"].GetDisplayVisibility()) == ("lost", 0)
+    assert browser.GetSelectedItemNumber() == 4001 // 3
+    browser.SetSelectedItemNumber(40)
+    assert (tracking.frame(), tracking.status()) == (120, "doubtful")
+    assert tracking.organNodes().models["tumour"].GetDisplayVisibility()
+    assert np.isfinite(slicer.util.arrayFromTableColumn(tracking.node("statusTable"), "lost")).sum() == 9

@@ -7,7 +7,7 @@ from functools import cache
 from types import SimpleNamespace
 
 import slicer
-from vtkmodules.vtkCommonCore import vtkCollection, vtkObject
+import vtk  # All of it, as the application has. `slicer.util` would otherwise import it in the middle of a job.
 
 _LOGICS = {
     "Colors": "vtkSlicerColorLogic",
@@ -37,8 +37,8 @@ def application_logic() -> slicer.vtkSlicerApplicationLogic:
     scene = slicer.vtkMRMLScene()
     application = slicer.vtkSlicerApplicationLogic()
     application.SetMRMLScene(scene)
-    application.SetSliceLogics(vtkCollection())
-    application.SetViewLogics(vtkCollection())
+    application.SetSliceLogics(vtk.vtkCollection())
+    application.SetViewLogics(vtk.vtkCollection())
 
     # A bundle is unpacked in a folder of its own under the cache, which is removed after reading.
     files = slicer.vtkCacheManager()
@@ -57,7 +57,7 @@ def application_logic() -> slicer.vtkSlicerApplicationLogic:
         logic.SetMRMLApplicationLogic(application)
         application.SetModuleLogic(name, logic)
         # The colour logic reports that the application's colour files are absent. We use none of them.
-        vtkObject.SetGlobalWarningDisplay(name != "Colors")
+        vtk.vtkObject.SetGlobalWarningDisplay(name != "Colors")
         logic.SetMRMLScene(scene)
         setattr(slicer.modules, name.lower(), SimpleNamespace(logic=lambda logic=logic: logic))
     return application

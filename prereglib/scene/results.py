@@ -90,13 +90,13 @@ class KeptResult:
         log.SetAttribute(_ROWS, str(count + 1))
         slicer.util.arrayFromVolumeModified(log)
 
-    def statuses(self) -> tuple[np.ndarray, np.ndarray]:
-        """The frames in order, and the place in `STATUSES` of each one's worst organ. Quick for hours of video."""
+    def columns(self, *names: str) -> list[np.ndarray]:
+        """Fields of the frames' records, in the frames' order. Quick even for hours of video."""
         result, log = self.get(), state.node(f"{self._name}Frames")
         assert result is not None
         newest_first = stored.get_bytes(log)[: int(log.GetAttribute(_ROWS))].view(result.frames.dtype)[::-1, 0]
-        frames, rows = np.unique(newest_first["frame"], return_index=True)
-        return frames, newest_first["status"][rows].max(axis=1)
+        _, rows = np.unique(newest_first["frame"], return_index=True)
+        return [newest_first[name][rows] for name in names]
 
     def forget(self) -> None:
         self._with_frames = None
@@ -104,7 +104,7 @@ class KeptResult:
 
     def _write_log(self, result: Result) -> None:
         count = len(result.frames)
-        rows = np.zeros((2 * count + 16, result.frames.dtype.itemsize), np.uint8)
+        rows = np.zeros((count + count // 4 + 64, result.frames.dtype.itemsize), np.uint8)
         rows[:count] = result.frames.records.view(np.uint8).reshape(count, rows.shape[1])
         stored.set_bytes(f"{self._name}Frames", f"{self._title} frames", rows).SetAttribute(_ROWS, str(count))
 

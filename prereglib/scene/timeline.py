@@ -7,8 +7,13 @@ import slicer
 
 from prereglib.io.frame_table import STATUSES
 from prereglib.io.results import FrameResult, Result
-from prereglib.scene import coordinates, observers, organs, state, tables
+from prereglib.scene import coordinates, observers, organs, results, state, tables
 
+MOST_ITEMS = 2000
+"""A longer video's sequences hold every second or third frame, and so on.
+
+An item takes 10 kB, and the time to load a sequence grows with the square of its length: 16 s for ten minutes.
+"""
 _ITEMS_AT_ONCE = 20
 _selected: list[int] = []
 """The item at which we left the browser."""
@@ -16,18 +21,17 @@ _selected: list[int] = []
 
 def update(old: Result | None, new: Result, fps: float) -> Iterator[None]:
     """Bring the sequences from one result to another, a few frames at a time."""
+    before, after = _items(old) if old else {}, _items(new)
     with observers.quietly():
         sequences = _sequences(new, fps)
-        if old is None or any(each.GetNumberOfDataNodes() != len(old.frames) for each in sequences):
-            old = None
+        if any(each.GetNumberOfDataNodes() != len(before) for each in sequences):
+            before = {}
             for sequence in sequences:
                 sequence.RemoveAllDataNodes()
-    earlier = set(old.frames if old else ())
-    stale = [f for f in new.frames if old is None or f not in earlier or old.frames.row(f) != new.frames.row(f)]
-    # From the end, since a sequence is quick to change only there.
-    for count, frame in enumerate([*sorted(earlier - set(new.frames), reverse=True), *stale], 1):
-        if frame in new.frames:
-            add(new.frames[frame])
+    changed = sorted({frame for frame, _ in before.items() ^ after.items()})
+    for count, frame in enumerate(changed, 1):
+        if frame in after:
+            add(new, new.frames[frame])
         elif old is not None:
             with observers.quietly():
                 for sequence in sequences:
@@ -38,17 +42,17 @@ def update(old: Result | None, new: Result, fps: float) -> Iterator[None]:
 
 def restore(result: Result, fps: float) -> None:
     """Make whatever is missing: after a scene is loaded, or once a hidden result applies again."""
-    if any(sequence.GetNumberOfDataNodes() != len(result.frames) for sequence in _sequences(result, fps)):
+    if any(sequence.GetNumberOfDataNodes() != len(_items(result)) for sequence in _sequences(result, fps)):
         list(update(None, result, fps))
     if state.node("statusPlot") is None:
-        plot_status(result)
+        plot_status()
 
 
-def add(found: FrameResult) -> None:
+def add(result: Result, found: FrameResult) -> None:
     item = slicer.vtkMRMLLinearTransformNode()
     with observers.quietly():
         for index, fit in enumerate(found.fits.values()):
-            if (sequence := state.node(f"poseSequence{index}")) is not None:
+            if found.frame % _stride(result) == 0 and (sequence := state.node(f"poseSequence{index}")) is not None:
                 coordinates.set_pose(item, fit.ct_to_camera)
                 item.SetName(f"Frame {found.frame}")
                 sequence.SetDataNodeAtValue(item, _index(found))
@@ -59,15 +63,15 @@ def select(found: FrameResult | None) -> None:
     browser = state.node("browser")
     if browser is None:
         return
-    if found is not None and (sequence := browser.GetMasterSequenceNode()) is not None:
-        browser.SetSelectedItemNumber(max(sequence.GetItemNumberFromIndexValue(_index(found)), 0))
+    if found is not None and (sequence := browser.GetMasterSequenceNode()) and sequence.GetNumberOfDataNodes():
+        browser.SetSelectedItemNumber(max(sequence.GetItemNumberFromIndexValue(_index(found), False), 0))
     _selected[:] = [browser.GetSelectedItemNumber()]
 
 
 def newly_selected_frame(result: Result) -> int | None:
     """The frame that the user has moved the browser to, if they have."""
-    item = state.node("browser").GetSelectedItemNumber()
-    return list(result.frames)[item] if [item] != _selected and 0 <= item < len(result.frames) else None
+    item, frames = state.node("browser").GetSelectedItemNumber(), list(_items(result))
+    return frames[item] if [item] != _selected and 0 <= item < len(frames) else None
 
 
 def is_selected_pose(index: int, pose: np.ndarray) -> bool:
@@ -84,14 +88,24 @@ def clear() -> None:
     state.remove(*(node for role, node in state.outputs() if role.startswith(("poseSequence", "status"))))
 
 
-def plot_status(result: Result) -> None:
+def plot_status() -> None:
     """Each frame's largest target radius, in a series for each status. Lost frames lie on zero."""
-    records = result.frames.records
-    status = records["status"].max(axis=1)
-    radius_mm = np.where(status == STATUSES.index("lost"), 0, np.nan_to_num(records["target_radius95_mm"]).max(axis=1))
+    frames, status, radii_mm = results.tracked.columns("frame", "status", "target_radius95_mm")
+    status = status.max(axis=1)
+    radius_mm = np.where(status == STATUSES.index("lost"), 0, np.nan_to_num(radii_mm).max(axis=1))
     columns = {name: np.where(status == index, radius_mm, np.nan) for index, name in enumerate(STATUSES)}
-    table = tables.set_columns("statusTable", "Tracking status", {"Frame": records["frame"], **columns})
+    table = tables.set_columns("statusTable", "Tracking status", {"Frame": frames, **columns})
     tables.set_plot("statusPlot", table, "95% radius (mm)", dots=True)
+
+
+def _stride(result: Result) -> int:
+    return -(-result.frame_count // MOST_ITEMS)
+
+
+def _items(result: Result) -> dict[int, bytes]:
+    """The frames that a sequence holds, with their records."""
+    frames = range(0, result.frame_count, _stride(result))
+    return {frame: result.frames.row(frame) for frame in frames if frame in result.frames}
 
 
 def _index(found: FrameResult) -> str:
@@ -100,13 +114,13 @@ def _index(found: FrameResult) -> str:
 
 def _sequences(result: Result, fps: float) -> list[state.Node]:
     browser, sequences = state.output("browser", "vtkMRMLSequenceBrowserNode", "Tracking"), []
-    browser.SetPlaybackRateFps(fps)
     for index, organ in enumerate(result.anatomy.organs):
         sequence = state.output(f"poseSequence{index}", "vtkMRMLSequenceNode", f"{organ} poses")
         sequence.SetName(f"{organ} poses")  # Loading a scene renames it.
         sequences.append(sequence)
         if not browser.IsSynchronizedSequenceNode(sequence, True):
             with slicer.util.NodeModify(browser):
+                browser.SetPlaybackRateFps(fps / _stride(result))
                 browser.AddSynchronizedSequenceNodeID(sequence.GetID())
                 browser.AddProxyNode(organs.organ_nodes(organ).pose, sequence, False)
                 browser.SetOverwriteProxyName(sequence, False)

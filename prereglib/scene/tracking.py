@@ -66,8 +66,8 @@ class Tracking:
     def _on_row(self, found: FrameResult) -> None:
         results.tracked.add(found)
         self._fresh = True
-        if not self._live:
-            timeline.add(found)
+        if not self._live and (result := results.tracked.get()) is not None:
+            timeline.add(result, found)
 
     def _on_done(self, result: Result) -> Generator:
         self._basis = self._with_done([frame for frame in self._inputs.job.marked_frames if frame in self._frames])
@@ -76,7 +76,7 @@ class Tracking:
 
     def _on_end(self, _: None) -> None:
         if (result := results.tracked.get()) is not None and result.frames:
-            timeline.plot_status(result)
+            timeline.plot_status()
         watching.refresh()
 
     def _with_done(self, frames: list[int]) -> results.Basis:
@@ -115,7 +115,7 @@ class Tracking:
         if time.monotonic() > self._plotted_s + _PLOT_INTERVAL_S:
             self._plotted_s = time.monotonic()
             with state.changing():
-                timeline.plot_status(result)
+                timeline.plot_status()
         elif (taken := self._shown.take()) and taken[0] in result.frames and (state.value("watch") or self._live):
             self._fresh = False
             display.show(*taken)

@@ -100,15 +100,16 @@ class PreopIntraopSegLogic(ResultLogic):
     def describeTracking(self) -> str:
         if (result := results.tracked.get()) is None:
             return ""
-        counts = np.bincount(results.tracked.statuses()[1], minlength=len(STATUSES))
+        counts = np.bincount(results.tracked.columns("status")[0].max(axis=1), minlength=len(STATUSES))
         shares = ", ".join(f"{count} {status}" for status, count in zip(STATUSES, counts, strict=True))
         return f"{len(result.frames)} of {result.frame_count} frames: {shares}."
 
     def jumpToDoubtful(self, step: int = 1) -> int | None:
         """Show the start of the next stretch that is not good, or with -1 of the last. None if there is none."""
         self._require("jumpToDoubtful")
-        frames, status = results.tracked.statuses()
-        starts = frames[(status > 0) & np.append(True, status[:-1] == 0)]
+        frames, statuses = results.tracked.columns("frame", "status")
+        unsure = statuses.any(axis=1)
+        starts = frames[unsure & np.append(True, ~unsure[:-1])]
         beyond = starts[starts > self.frame()] if step > 0 else starts[starts < self.frame()][::-1]
         if not len(beyond):
             return None

@@ -8,7 +8,7 @@ import numpy as np
 
 from prereglib.errors import InputError
 from prereglib.geometry.mesh import Mesh
-from prereglib.io.model_file import ModelFile
+from prereglib.io.model_file import ModelFile, models_from_arrays, models_to_arrays
 from prereglib.io.results import Result
 from prereglib.registration.nrivr.settings import TrainingSettings
 from prereglib.registration.nrivr.weights import NetworkWeights
@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 def build_catalog(link: Link, **arguments: Any) -> ModelFile:
     from prereglib.catalog.build import build_organs
 
-    return ModelFile(*build_organs(**arguments, progress=link.progress), {})
+    # As it will be once stored, so that a saved scene or case repeats the result to the last digit.
+    return models_from_arrays(models_to_arrays(ModelFile(*build_organs(**arguments, progress=link.progress), {})))
 
 
 def calibrate(link: Link, **arguments: Any) -> "Calibration":
