@@ -18,6 +18,7 @@ from prereglib.registration.race import COARSE, FINE, Round, race, surprise
 from prereglib.registration.search import search_views
 from prereglib.registration.shading import ShadingTerm, cells_of
 from prereglib.registration.sighting import Sighting
+from prereglib.registration.sightlines import Sightlines
 from prereglib.registration.terms import LandmarkTerm
 
 if TYPE_CHECKING:
@@ -60,6 +61,7 @@ def explain(
 
     solutions = fit(poses) if anchored else []
     if _poor(sighting, solutions):
+        sighting.priors += [Sightlines(surface, eye) for eye in eyes]
         poses += [pose for eye in eyes for pose in consensus_poses(eye, settings.seed)[:12]]
         for eye in traced:
             if network is not None and eye.outlines:
@@ -79,7 +81,8 @@ def explain(
     states = add_depth(sighting, states)
     if "left" in sighting.still.images:
         camera = sighting.rig["left"]
-        cells = cells_of(sighting.still.images["left"], camera, sighting.region(states[0], -0.01))
+        region, masked = sighting.region(states[0], -0.01), sighting.left_mask is not None
+        cells = cells_of(sighting.still.images["left"], camera, region, masked)
         sighting.shading.append(ShadingTerm(surface=surface, camera=camera, cells=cells))
     refined = refine(states, FINE)
     if drop_contradicted_depth(sighting, refined[0].state):

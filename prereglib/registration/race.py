@@ -21,10 +21,12 @@ class Round:
     """How many of the leading modes are free; all of them if None."""
     least_scale: float
     steps: int
+    margin: float
+    """Solutions whose cost exceeds the best's by more than this drop out afterwards."""
 
 
-COARSE = (Round(48, 10, 4.0, 3), Round(16, 24, 2.0, 4), Round(8, None, 1.0, 4))
-FINE = (Round(5, None, 2.0, 3), Round(4, None, 1.0, 8))
+COARSE = (Round(48, 10, 4.0, 3, 80), Round(16, 24, 2.0, 4, 50), Round(8, None, 1.0, 4, 30))
+FINE = (Round(5, None, 2.0, 3, 40), Round(4, None, 1.0, 5, 20))
 
 
 def race(
@@ -45,7 +47,7 @@ def race(
             tick()
             weights = np.append(states[index].weights, np.zeros(count))[:count]
             solutions.append(solve(replace(states[index], weights=weights), loosened, stage.steps, tolerance=0.05))
-        solutions.sort(key=surprise)
+        solutions = contenders(solutions, stage.margin)
         states = [solution.state for solution in solutions]
     return [solutions[index] for index in distinct(states, radius_mm, len(states))]
 
@@ -59,6 +61,12 @@ def loosen(terms: Sequence[Term], least_scale: float) -> list[Term]:
 def surprise(solution: Solution) -> float:
     """Minus the log-probability of a solution's basin, up to a constant."""
     return solution.cost
+
+
+def contenders(solutions: Sequence[Solution], margin: float) -> list[Solution]:
+    """The solutions that come within a margin of the best, best first."""
+    ranked = sorted(solutions, key=surprise)
+    return [solution for solution in ranked if surprise(solution) <= surprise(ranked[0]) + margin]
 
 
 def distinct(states: Sequence[State], radius_mm: float, most: int) -> list[int]:

@@ -13,8 +13,8 @@ from prereglib.fitting.solver import Solution, State, Term, solve
 from prereglib.geometry.camera import Rig
 from prereglib.progress import Progress, silent
 from prereglib.registration.explain import explain
-from prereglib.registration.priors import deformation_variance
-from prereglib.registration.race import distinct, loosen, surprise
+from prereglib.registration.priors import caution, deformation_variance
+from prereglib.registration.race import FINE, contenders, distinct, loosen, surprise
 from prereglib.registration.result import Registration
 from prereglib.registration.settings import RegistrationSettings
 from prereglib.registration.sighting import Sighting
@@ -24,6 +24,8 @@ from prereglib.registration.verdict import judge
 
 if TYPE_CHECKING:
     from prereglib.registration.nrivr.estimator import PoseNetwork
+
+SETTLING_STEPS = 8
 
 
 def register(
@@ -60,9 +62,9 @@ def register(
     ]
     terms = [term for view, sighting in enumerate(sightings) for term in sighting.terms(view)]
     solutions = explanations[0] if len(stills) == 1 else _combine(explanations, terms, surface.radius_mm, ticks[-2])
-    solutions = _rescale(solutions, terms)
+    solutions, variance = _settle(solutions, terms)
     shown = _rigid(solutions[0].state, terms) if settings.rigid else solutions[0].state
-    verdicts = [judge(sighting, view, solutions, shown) for view, sighting in enumerate(sightings)]
+    verdicts = [judge(sighting, view, solutions, shown, caution(variance)) for view, sighting in enumerate(sightings)]
     ticks[-1]()
     return Registration(
         model,
@@ -94,17 +96,18 @@ def _combine(
             solutions.append(
                 fit(replace(best, poses=(*best.poses[:view], *other.state.poses, *best.poses[view + 1 :])))
             )
-    solutions.sort(key=surprise)
+    solutions = contenders(solutions, FINE[-1].margin)
     return [solutions[i] for i in distinct([each.state for each in solutions], radius_mm, len(solutions))]
 
 
-def _rescale(solutions: list[Solution], terms: list[Term]) -> list[Solution]:
-    """The solutions again, under the size of deformation that the best of them supports."""
+def _settle(solutions: list[Solution], terms: list[Term]) -> tuple[list[Solution], float]:
+    """The solutions under the size of deformation that the best of them supports, and that size as a variance."""
     variance = deformation_variance(solutions[0], 1.0)
     best = solve(solutions[0].state, [*terms, ShapePrior(1 / variance)], 3)
-    prior = ShapePrior(1 / deformation_variance(best, variance))
+    variance = deformation_variance(best, variance)
     states = [best.state, *(solution.state for solution in solutions[1:])]
-    return sorted((solve(state, [*terms, prior], 4) for state in states), key=surprise)
+    settled = [solve(state, [*terms, ShapePrior(1 / variance)], SETTLING_STEPS, 0.005) for state in states]
+    return sorted(settled, key=surprise), variance
 
 
 def _rigid(state: State, terms: list[Term]) -> State:

@@ -14,7 +14,7 @@ from prereglib.registration.evidence import EyeEvidence
 from prereglib.registration.starts import view_rotation
 from prereglib.registration.traces import OCCLUDED_BY_TOOL, Trace
 
-STARTS = 1500
+STARTS = 2000
 EDGES = 3000
 """So many of the mesh's edges give about a hundred points on its outline."""
 OBSERVATIONS = 60
@@ -46,7 +46,7 @@ def search_views(
         marks += list(np.c_[points_mm, np.gradient(points_mm, axis=0), np.full(len(points_mm), labels.index(label))])
 
     if half_ranges_deg is None:
-        rotations = Rotation.from_quat(rng.normal(size=(6 * STARTS, 4))).as_matrix()
+        rotations = Rotation.from_quat(rng.normal(size=(5 * STARTS, 4))).as_matrix()
     else:
         rotations = view_rotation(rng.uniform(-1, 1, (STARTS, 3)) * half_ranges_deg)
     poses = _placed(rotations, vertices_mm, observed[:, :2], rng)
@@ -79,7 +79,7 @@ def _placed(
     """Poses that lay the organ, or some part of it, over the observed points (N, 2) at about their size."""
     count = len(rotations)
     turned_mm = vertices_mm[:: len(vertices_mm) // 100 + 1] @ rotations.transpose(0, 2, 1)
-    share = rng.uniform(0.45, 1.1, count)
+    share = rng.triangular(0.15, 0.8, 1.15, count)
     aim_mm = turned_mm[np.arange(count), rng.integers(turned_mm.shape[1], size=count)] * (1.2 - share)[:, None]
     size_mm = np.linalg.norm(np.ptp(turned_mm[:, :, :2], axis=1), axis=1)
     depth_mm = share * size_mm / max(float(np.linalg.norm(np.ptp(observed, axis=0))), 0.05)

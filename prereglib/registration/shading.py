@@ -23,6 +23,8 @@ STEEPEST = 1200
 """So many cells, where the predicted shading changes fastest, hold nearly all the information."""
 AMBIENT = 0.3
 """The light scattered back from around, as a share of the direct light."""
+CLIP = 8.0
+"""Detail stronger than this many times the median is a stain or a reflection, and is held to that."""
 FEWEST_CELLS = 200
 
 
@@ -38,8 +40,8 @@ class Cells:
     """(h, w, 3) float32: the log of the brightness, then two log ratios of colours, which shading leaves alone."""
 
 
-def cells_of(picture: np.ndarray, camera: Camera, region: np.ndarray) -> Cells:
-    """The cells that lie well inside the organ's `region` (H, W) bool."""
+def cells_of(picture: np.ndarray, camera: Camera, region: np.ndarray, masked: bool) -> Cells:
+    """The cells that lie well inside the organ's `region` (H, W) bool, which is the user's mask or a guess."""
     side = max(round(CELL * camera.focal_px), 2)
     size = (camera.width // side, camera.height // side)
     colours = cv2.resize(picture, size, interpolation=cv2.INTER_AREA).astype(np.float32) + 4
@@ -48,7 +50,12 @@ def cells_of(picture: np.ndarray, camera: Camera, region: np.ndarray) -> Cells:
     if inside.any():
         inside &= saturation > np.median(saturation[inside]) / 2
     red, green, blue = np.log(colours).transpose(2, 0, 1)
-    return Cells(camera.scaled(*size), inside, np.dstack([np.log(colours.sum(axis=2)), red - green, green - blue]))
+    channels = np.dstack([np.log(colours.sum(axis=2)), red - green, green - blue])
+    if not masked and inside.any():  # Whatever covers the organ seldom has its colour.
+        offsets = np.abs(channels[:, :, 1:] - np.median(channels[inside, 1:], axis=0))
+        alike = (offsets <= 5 * np.median(offsets[inside], axis=0)).all(axis=2)
+        inside &= cv2.erode(alike.astype(np.uint8), np.ones((3, 3))) > 0
+    return Cells(camera.scaled(*size), inside, channels)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -79,7 +86,9 @@ class ShadingTerm:
 
     @cached_property
     def _observed(self) -> np.ndarray:
-        return self._colourless(self._detail(self.cells.channels[self.cells.usable, 0]))
+        detail = self._colourless(self._detail(self.cells.channels[self.cells.usable, 0]))
+        limit = CLIP * np.median(np.abs(detail))
+        return detail.clip(-limit, limit)
 
     def add_to(self, equations: Equations, state: State) -> None:
         if len(self._pixels) < FEWEST_CELLS:

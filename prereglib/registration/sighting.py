@@ -14,6 +14,7 @@ from prereglib.registration.evidence import EyeEvidence, gather
 from prereglib.registration.priors import ViewPrior
 from prereglib.registration.settings import RegistrationSettings
 from prereglib.registration.shading import ShadingTerm
+from prereglib.registration.sightlines import Sightlines
 from prereglib.registration.still import OrganMarks, Still
 from prereglib.registration.surface import PosedSurface
 from prereglib.registration.terms import CurveTerm, LandmarkTerm, PairingTerm, SilhouetteTerm
@@ -39,7 +40,7 @@ class Sighting:
         self.traces = {eye.eye: traces_of(eye, still.images.get(eye.eye)) for eye in self.eyes}
         self.evidence: list[PairingTerm] = [term for eye in self.eyes for term in self._terms_of(eye)]
         self.shading: list[ShadingTerm] = []
-        self.priors: list[GaussianPrior | ViewPrior] = []
+        self.priors: list[GaussianPrior | ViewPrior | Sightlines] = []
         self.notes: list[str] = []
         self.doubts: list[str] = []
         """Clauses that say why the result cannot be `good`."""
@@ -50,7 +51,7 @@ class Sighting:
 
     def terms(self, view: int = 0) -> list[Term]:
         """The terms for a state in which this still has that pose."""
-        terms: list[PairingTerm | ShadingTerm | GaussianPrior | ViewPrior] = [
+        terms: list[PairingTerm | ShadingTerm | GaussianPrior | ViewPrior | Sightlines] = [
             *self.evidence,
             *self.shading,
             *self.priors,

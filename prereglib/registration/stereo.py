@@ -30,13 +30,15 @@ class StereoPoints:
     """(N,): the standard deviation of each point along its line of sight."""
     misalignment_px: float
     """The median distance of matches from their epipolar lines. Much over a pixel means a wrong calibration."""
+    bias_mm: float
+    """The error that all depths would share if the calibration were as wrong along those lines as across them."""
 
     def __len__(self) -> int:
         return len(self.points_mm)
 
     def __getitem__(self, selection: np.ndarray) -> "StereoPoints":
         arrays = self.points_mm[selection], self.pixels[selection], self.sigma_mm[selection]
-        return StereoPoints(*arrays, self.misalignment_px)
+        return StereoPoints(*arrays, self.misalignment_px, self.bias_mm)
 
 
 def match_stereo(
@@ -58,7 +60,7 @@ def match_stereo(
     search = 16 * int(np.clip(np.ceil(focal_px * baseline_mm / NEAREST_MM / COARSE_SHRINK / 16), 1, 16))
     rows, columns = np.nonzero(wanted[::8, ::8])
     if not len(rows):
-        return StereoPoints(np.empty((0, 3)), np.empty((0, 2)), np.empty(0), 0.0)
+        return StereoPoints(np.empty((0, 3)), np.empty((0, 2)), np.empty(0), 0.0, 0.0)
     left_to_rectified = _rectifying_rotation(right)
     rays = left.rays(8.0 * np.column_stack([columns, rows])) @ left_to_rectified.T
     rectified = _window(rays, focal_px, search * COARSE_SHRINK)
@@ -85,7 +87,9 @@ def match_stereo(
     sigma_mm = np.linalg.norm(points_mm, axis=1) * np.hypot(sigma_px[rows, columns], DISPARITY_FLOOR_PX) / disparity
     seen = left.sees(points_mm) & right.sees(transform(right.left_to_eye, points_mm))
     misalignment_px = _misalignment_px(greys, clean["left"], coarse) * left.focal_px / focal_px
-    return StereoPoints(points_mm[seen], left.project(points_mm[seen]), sigma_mm[seen], misalignment_px)
+    depth_mm = float(np.median(points_mm[seen, 2])) if seen.any() else 0.0
+    bias_mm = depth_mm**2 * misalignment_px / (left.focal_px * baseline_mm)
+    return StereoPoints(points_mm[seen], left.project(points_mm[seen]), sigma_mm[seen], misalignment_px, bias_mm)
 
 
 def _rectifying_rotation(right: Camera) -> np.ndarray:

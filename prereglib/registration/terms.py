@@ -212,10 +212,11 @@ class CurveTerm(TraceTerm):
             return self._unpaired(state)
         normals = np.vstack([line_normals(curve) for curve in np.split(pixels, breaks)])
         px_per_mm = self.camera.focal_px / np.maximum(depth_mm, NEAR_MM)
-        # A ridge often runs along the outline, where it is hidden or shown by a hair, so hiding sets in gradually.
+        # A hidden point must move to come into sight: about as far as on a sphere with that chord in front of it.
         behind_mm = depth_mm - self.surface.seen(state, self.view, self.camera).cast(pixels)[1]
-        handicap_px = (behind_mm - 10).clip(0, 30) / 4 * px_per_mm
+        handicap_px = np.square(behind_mm.clip(0, self.surface.radius_mm)) / (8 * self.surface.radius_mm) * px_per_mm
         partner, planes, residuals = self._nearest(pixels, normals, CURVE_SPACING_MM * px_per_mm, handicap_px)
+        residuals = np.hypot(residuals, handicap_px[partner] / self.trace.sigma_px)
         return Pairs(leading_modes(tissue[partner], state), planes, self._planes[1], residuals, 1e-4)
 
 

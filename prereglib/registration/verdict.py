@@ -16,7 +16,7 @@ from prereglib.registration.result import LandmarkResidual, LineResidual, Rival
 from prereglib.registration.sighting import Sighting
 from prereglib.registration.terms import DepthTerm, LandmarkTerm, TraceTerm
 
-GOOD_RADIUS_MM = 12.0
+GOOD_RADIUS_MM = 10.5
 """The widest mean `radius95` under the visible surface that is still `good`."""
 PROBE_DEPTH_MM = 15.0
 RIVAL_MM = 10.0
@@ -35,8 +35,11 @@ class Verdict:
     notes: list[str] = field(default_factory=list)
 
 
-def judge(sighting: Sighting, view: int, solutions: Sequence[Solution], shown: State) -> Verdict:
-    """Judge one still's part of the state that is `shown`, given all the solutions found, best first."""
+def judge(sighting: Sighting, view: int, solutions: Sequence[Solution], shown: State, caution: float = 1.0) -> Verdict:
+    """Judge one still's part of the state that is `shown`, given all the solutions found, best first.
+
+    The solver's covariance is multiplied by `caution`.
+    """
     frame = sighting.still.frame
     state = State((shown.poses[view],), shown.weights, shown.pivot_mm)
     estimate = replace(
@@ -53,7 +56,8 @@ def judge(sighting: Sighting, view: int, solutions: Sequence[Solution], shown: S
         return verdict
 
     odds = np.exp([(surprise(solutions[0]) - surprise(solution)) / TEMPERATURE for solution in solutions]).clip(0, 1)
-    covariance = estimate.covariance.copy()
+    covariance = caution * estimate.covariance
+    covariance[5, 5] += sum(term.points.bias_mm**2 for term in sighting.evidence if isinstance(term, DepthTerm))
     for solution, probability in zip(solutions, odds / odds.sum(), strict=True):
         other = OrganFit(solution.state.poses[view], solution.state.weights, "doubtful")
         offset = np.r_[step_between(state.poses[0], other.ct_to_camera, state.pivot_mm), other.weights - state.weights]
