@@ -28,7 +28,7 @@ def measure(label, *command):
     with psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             peak = max(peak, process.memory_info().rss)
-            time.sleep(0.01)
+            time.sleep(min(0.2, (time.perf_counter() - start) / 100))
     if process.returncode:
         sys.exit(f"{label} failed")
     cpu_s = sum(psutil.Process().cpu_times()[2:4]) - sum(before[2:4])

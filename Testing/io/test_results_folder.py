@@ -34,11 +34,11 @@ def test_a_failed_write_leaves_the_earlier_file_and_nothing_else(tmp_path):
 
 
 def test_a_new_run_removes_our_earlier_files_and_keeps_the_users(tmp_path):
-    publish(tmp_path, OLD | {"masks/right/a/0.png": "old"})
+    publish(tmp_path, OLD | {"masks/right/a/0.png": "old"}, source="same inputs")
     mine = {"notes.txt": "mine", "masks/left/a/drawn.png": "mine"}
     for name, text in mine.items():
         write_text(tmp_path / name, text)
-    publish(tmp_path, NEW)
+    publish(tmp_path, NEW, source="same inputs")
     assert visible(tmp_path) == NEW | mine
     assert not (tmp_path / "masks/right").exists()
 
@@ -62,7 +62,7 @@ def test_an_export_does_not_replace_a_result_but_joins_an_export_of_the_same_sou
     with pytest.raises(InputError, match="already holds an earlier result"):
         publish(tmp_path / "result", {"poses.csv": ""}, "export")
     for name, source in (("a", "first"), ("b", "second"), ("c", "second")):
-        publish(tmp_path / "export", {name: ""}, "export", source=source)
+        publish(tmp_path / "export", {name: ""}, "export", source=source, join=True)
     assert set(visible(tmp_path / "export")) == {"b", "c"}
     assert source_of(tmp_path / "export") == "second"
     (tmp_path / "export/b").unlink()

@@ -28,6 +28,6 @@ def demo(output: Path, organ: Literal["kidney", "liver"]) -> None:
     if (error_mm := done.evaluation.error_mm) is not None and done.evaluation.targets:
         click.echo(f"Mean error on the rendered phantom: {error_mm:.2f} mm")
         for name, errors in done.evaluation.targets.by_name.items():
-            click.echo(f"  {name}: {errors.mean_mm:.2f} mm")
+            click.echo(f"  {name}: {errors.mean_mm:.2f} mm (radius95 {errors.radius95_mm:.1f} mm)")
     echo_result(done.result, done.result_folder)
     click.echo(f"Case file to copy: {done.case_path}")

@@ -39,14 +39,16 @@ def staged_outputs(
     owner: str,
     *,
     source: str | None = None,
+    join: bool = False,
     expected: Iterable[str] = (),
     inputs: Iterable[Path] = (),
 ) -> Iterator[Path]:
     """An empty folder to fill, whose files take the place of the earlier ones in `folder` if the block succeeds.
 
-    `owner` says what the folder is for, such as "result"; one owner's files are never replaced by another's. Earlier
-    files stay beside the new ones if both come from the same `source`. The `expected` names are checked at once
-    against the user's own files, and the rest at the end. No input may be among the earlier files.
+    `owner` says what the folder is for, such as "result"; one owner's files are never replaced by another's. `source`
+    is a digest of what the files are made from, and with `join`, earlier files from the same source stay. The
+    `expected` names are checked at once against the user's own files, and the rest at the end. No input may be among
+    the earlier files.
     """
     folder = Path(folder)
     made = [path for path in (folder / _STATE, folder) if not path.exists()]
@@ -66,7 +68,7 @@ def staged_outputs(
                 yield staging
                 new = _files_under(staging)
                 _refuse_foreign(folder, new, earlier["files"])
-                same = source is not None and source == earlier.get("source")
+                same = join and source == earlier.get("source")
                 kept = set(earlier["files"]) - set(new) if same else set()
                 listing = {"version": 1, "owner": owner, "source": source, "files": sorted([*new, *kept])}
                 write_text(staging / _LIST, json.dumps(listing))

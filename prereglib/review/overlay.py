@@ -27,7 +27,6 @@ _DEEPEST_MM = 40.0
 """The depth at which shading is faintest."""
 _SIGHT_LINES = 20
 """Along the longer side of a structure, for its depth."""
-_TUBES = ("vessel", "vein", "vena", "arter", "aorta", "duct", "ureter", "portal", "cava", "ivc", "collecting", "nerve")
 
 
 @dataclass(frozen=True)
@@ -77,6 +76,7 @@ class Overlay:
         self.style = style or OverlayStyle()
         self._rig, self._valid, self._tool_colours = rig, valid or {}, tool_colours
         self._organ_of = {name: organ for organ, model in models.items() for name in model.meshes}
+        self._tumours = {name for model in models.values() for name in model.tumours}
         self._meshes = {name: mesh for model in models.values() for name, mesh in model.meshes.items()}
         self._tissue = {
             name: models[self._organ_of[name]].modes.embed(mesh.vertices_mm) for name, mesh in self._meshes.items()
@@ -112,10 +112,10 @@ class Overlay:
         unit_px = max(1, round(camera.width / 700))
         for name, mask in masks.items():
             dashes = (9 * unit_px, 7 * unit_px) if posed[name].fit.status == "doubtful" else None
-            if self._is_tumour(name) and style.margin_mm > 0:
+            if name in self._tumours and style.margin_mm > 0:
                 margin = self._grown(name, posed[name], style.margin_mm, camera)
                 stroke(drawn, outlines_px(margin), colours[name], unit_px, dashes)
-            if self._is_tumour(name) and style.uncertainty and name in radii_mm:
+            if name in self._tumours and style.uncertainty and name in radii_mm:
                 reach = self._grown(name, posed[name], style.margin_mm + radii_mm[name], camera)
                 stroke(drawn, outlines_px(reach), colours[name], unit_px, (2 * unit_px, 5 * unit_px))
             stroke(drawn, outlines_px(mask), colours[name], unit_px + (name not in fits), dashes)
@@ -153,10 +153,6 @@ class Overlay:
                 vertices_mm = transform(camera.left_to_eye @ fit.ct_to_camera, self._tissue[name].at(fit.weights))
                 posed[name] = _Posed(vertices_mm, camera.project(vertices_mm), fit)
         return posed
-
-    def _is_tumour(self, name: str) -> bool:
-        """Tumours go by many names, so anything counts that is neither an organ nor named as a vessel or duct."""
-        return name != self._organ_of[name] and not any(word in name.lower() for word in _TUBES)
 
     def _grown(self, name: str, part: _Posed, distance_mm: float, camera: Camera) -> np.ndarray:
         """The silhouette of all that lies within a distance of a structure."""
@@ -202,7 +198,7 @@ class Overlay:
     ) -> dict[str, str]:
         rows = {organ: fit.status if fit.status == "good" else fit.status.upper() for organ, fit in fits.items()}
         margin = f"margin {self.style.margin_mm:g} mm, " if self.style.margin_mm else ""
-        tumours = [name for name in shown if self._is_tumour(name) and name in radii_mm][:6]
+        tumours = [name for name in shown if name in self._tumours and name in radii_mm][:6]
         return rows | {name: f"{margin}+/- {radii_mm[name]:.1f} mm" for name in tumours}
 
 

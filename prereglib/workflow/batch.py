@@ -22,6 +22,14 @@ if TYPE_CHECKING:
 _COHORT_FILES = ("cohort.csv", "cohort.html")
 _WORKER_BYTES = 1.5 * 2**30
 _LOOPBACK = "127.0.0.1"
+_QUIET = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.worker.memory.monitor-interval": "10s",
+    "distributed.scheduler.work-stealing-interval": "1s",
+}
+"""Dask watches itself a hundred times a second, which takes time from cases that last for many seconds."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +116,7 @@ def _folders(cases: Iterable[str | Path], output: Path) -> dict[Path, Path]:
 
 @contextmanager
 def _client(scheduler: str | None, workers: int | None, threads: int, case_count: int) -> Iterator["Client"]:
+    import dask.config
     from distributed import Client, LocalCluster
     from distributed.system import MEMORY_LIMIT
 
@@ -122,6 +131,7 @@ def _client(scheduler: str | None, workers: int | None, threads: int, case_count
     fitting = max(1, min(thread_count() // threads, int(MEMORY_LIMIT / _WORKER_BYTES)))
     # Whoever reaches a Dask port can run code as this user. Throw-away certificates keep other local users out.
     with (
+        dask.config.set(_QUIET),
         LocalCluster(
             n_workers=min(workers or fitting, case_count),
             threads_per_worker=1,

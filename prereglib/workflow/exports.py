@@ -55,7 +55,7 @@ def export(
     if ct is not None:
         solids["ct"] = partial(export_geometry.write_warped_ct, ct=ct)
     source = cache_key(result.frames.records, result.timing, code=[])
-    with staged_outputs(folder, "export", source=source) as staging:
+    with staged_outputs(folder, "export", source=source, join=True) as staging:
         for kind, write_table in (("targets", write_targets), ("poses", write_poses)):
             if kind in kinds:
                 write_table(staging / f"{kind}.csv", (result.frames[frame] for frame in chosen))

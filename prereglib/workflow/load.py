@@ -103,7 +103,7 @@ def input_paths(value: object, key: str = "") -> Iterator[tuple[str, Path]]:
 
 def case_key(case: Case) -> str:
     """A digest of all that a case's result depends on: its settings, its files' content and our code."""
-    return cache_key(content_of(case.model_dump()), code=_RUNNING_CODE)
+    return cache_key(content_of(case.model_dump(exclude={"anatomy": {"ct"}})), code=_RUNNING_CODE)
 
 
 def _with_annotations(job: Job, case: Case, cache: bool) -> Job:
