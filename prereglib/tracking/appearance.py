@@ -82,4 +82,5 @@ def patches_from_mask(mask: np.ndarray, organ: str, valid: np.ndarray | None = N
 
 
 def _lighting(random: np.random.Generator, count: int) -> np.ndarray:
-    return np.exp(random.normal(-0.05, 0.2, count))
+    """Gains, mostly below one: patches are marked in good light, and an organ darkens towards its outline."""
+    return np.exp(random.uniform(np.log(0.35), np.log(1.4), count))

@@ -18,7 +18,7 @@ _OUTLINE_MM = 0.55
 """How far a well-fitted model's outline still lies from the true one."""
 _RIM_MM = 1.5
 """The same for a tumour's rim, which a CT shows less clearly."""
-_CORRELATION_MM = 6.0
+_CORRELATION_MM = 10.0
 """The length of boundary over which those errors are alike."""
 
 
@@ -52,7 +52,7 @@ class Boundary:
     sigma_mm: np.ndarray
     outer: np.ndarray
     """(N,) bool: on the organ's silhouette."""
-    share: float
+    share: np.ndarray
 
     def matches(self, eye: Eye, table: ColourTable, seen: Projection, step_px: float) -> Matches:
         """Search along each normal in steps of `step_px`, and keep the points where an edge was found."""
@@ -74,11 +74,11 @@ class Boundary:
         """The evidence that the chosen points lie further along their normals."""
         slopes = (self.normals_px[chosen] / sigmas_px[:, None])[:, None] @ seen.slopes[chosen]
         planes = shift_planes(seen.camera, seen.points_mm[chosen], slopes, (by_px / sigmas_px)[:, None])
-        return Matches(self.tissue[chosen], *planes, inlier=inlier, share=self.share)
+        return Matches(self.tissue[chosen], *planes, inlier=inlier, share=self.share[chosen])
 
 
-def find_boundary(organ: Organ, sight: Sight, table: ColourTable, count: int) -> Boundary:
-    """About `count` points at most, evenly spread in the picture."""
+def find_boundary(organ: Organ, sight: Sight, table: ColourTable, sparse: bool) -> Boundary:
+    """A point on each of the mesh's edges that a boundary crosses, or a `sparse` choice of about 70 of them."""
     view, own = sight.view, table.bits(organ.labels)
     bits = np.array([table.bits([label]) for label in organ.labels])
     outline = view.outline()
@@ -101,21 +101,21 @@ def find_boundary(organ: Organ, sight: Sight, table: ColourTable, count: int) ->
     sides = np.vstack([np.column_stack(p[2:4]) for p in parts])
     points_mm = points.blend(view.vertices_mm)
     kept = np.flatnonzero((sides[:, 0] != sides[:, 1]) & sight.unhidden(points_mm))
-    depth_mm = np.median(points_mm[kept, 2]) if len(kept) else 0.0
-    across_mm = points_mm[kept, :2] / points_mm[kept, 2:] * depth_mm
-    spacing_mm = max(len(_thinned(across_mm, _CORRELATION_MM)) * _CORRELATION_MM / count, 0.5)
-    kept = kept[_thinned(across_mm, spacing_mm)]
-    share = min(len(_thinned(across_mm, _CORRELATION_MM)) / max(len(kept), 1), 1.0)
+    # Cells are fixed in the CT, so that a slight change of pose changes few of the points chosen.
+    places_mm = view.mesh.vertices_mm[points.corners[:, 0]]
+    if sparse:
+        kept = kept[np.unique(_cells(places_mm[kept], organ.radius_mm / 7), return_index=True)[1]]
+    _, cell, crowd = np.unique(_cells(places_mm[kept], _CORRELATION_MM), return_inverse=True, return_counts=True)
     return Boundary(
         organ.tissue(points[kept]),
         np.vstack([p[1] for p in parts])[kept],
         sides[kept],
         np.concatenate([np.full(len(p[0]), p[4]) for p in parts])[kept],
         sides[kept, 1] & own == 0,
-        share,
+        1 / crowd[cell],
     )
 
 
-def _thinned(points: np.ndarray, spacing: float) -> np.ndarray:
-    """The index of one of the points (N, 2) in each square of a grid."""
-    return np.unique(np.floor(points / spacing) @ (1, 1e6), return_index=True)[1]
+def _cells(points_mm: np.ndarray, size_mm: float) -> np.ndarray:
+    """A number (N,) for the cube of a grid that holds each point."""
+    return np.floor(points_mm / size_mm) @ (1, 1e4, 1e8)

@@ -22,6 +22,10 @@ from prereglib.tracking.recovery import Features
 from prereglib.tracking.texture import Texture
 
 LEAST_DRIFT = 0.25
+_MEASURED = 20
+"""About how many of the weights one keyframe determines."""
+_OWN = 0.05
+"""The share of a keyframe's deformation, in variance, that is like no other keyframe's."""
 _SURFACE_MM = 0.3
 """How far a well-fitted model's surface still lies from the true one."""
 _CORRELATION_MM = 8.0
@@ -52,7 +56,7 @@ def adjust(organ: Organ, keyframes: Sequence[Keyframe], anchors: Anchors, first:
     slots = np.unique(np.concatenate([keyframe.texture.slots for keyframe in keyframes]))
     own, own_gradient = _surface_equations(organ, anchors, slots, keyframes[0].state.weights)
     hessian, gradient = np.zeros((len(keyframes) * size,) * 2), np.zeros(len(keyframes) * size)
-    coupling, measured = np.zeros((len(slots), 3, len(gradient))), []
+    coupling = np.zeros((len(slots), 3, len(gradient)))
     for index, keyframe in enumerate(keyframes):
         state, block = keyframe.state, slice(index * size, (index + 1) * size)
         # Every keyframe sees much the same outline of the same imperfect mesh.
@@ -69,17 +73,7 @@ def adjust(organ: Organ, keyframes: Sequence[Keyframe], anchors: Anchors, first:
         own[where] += by_anchor @ by_anchor.transpose(0, 2, 1)
         coupling[where, :, block] = products[:, :, :-1]
         own_gradient[where] += products[:, :, -1]
-        if index:
-            offset = state.weights - keyframes[0].state.weights
-            drift_information = np.eye(len(offset)) / (keyframe.drift * drift_size) ** 2
-            pull = drift_information @ offset
-            alone = hessian[block, block] + np.pad(drift_information, (6, 0))
-            measured.append(max(len(offset) - np.trace(np.linalg.inv(alone)[6:, 6:] @ drift_information), 1e-3))
-            signed = ((slice(6, size), -1), (slice(index * size + 6, block.stop), 1))
-            for row, sign in signed:
-                gradient[row] += sign * pull
-                for column, other_sign in signed:
-                    hessian[row, column] += sign * other_sign * drift_information
+    _hold_shapes(keyframes, drift_size, hessian, gradient)
 
     # Each anchor touches only its own three unknowns, so the Schur complement removes them cheaply.
     whitening = np.linalg.inv(np.linalg.cholesky(own))
@@ -93,12 +87,28 @@ def adjust(organ: Organ, keyframes: Sequence[Keyframe], anchors: Anchors, first:
     turned_from = keyframes[0].state.poses[0][:3, :3]
     for keyframe, part in zip(keyframes, step.reshape(-1, size), strict=True):
         keyframe.state = keyframe.state.moved(part)
-    for keyframe, count in zip(keyframes[1:], measured, strict=True):
-        offset = (keyframe.state.weights - keyframes[0].state.weights) / drift_size
-        keyframe.drift = float(np.clip(np.sqrt(offset @ offset / count), LEAST_DRIFT, 2))
     anchors.axes_mm[slots] = keyframes[0].state.poses[0][:3, :3].T @ turned_from @ anchors.axes_mm[slots]
     anchors.last_found[np.setdiff1d(anchors.slots, slots)] = -1  # Nothing ties these to the corrected model.
     return cho_solve((factor[0][-size:, -size:], True), np.eye(size), check_finite=False)
+
+
+def _hold_shapes(keyframes: Sequence[Keyframe], drift_size: float, hessian: np.ndarray, gradient: np.ndarray) -> None:
+    """Add the prior on how the keyframes' shapes differ from the first's, and note each one's `drift`.
+
+    Breathing and prodding repeat themselves, so the differences are much alike. Their covariance between keyframes is
+    therefore taken from the differences themselves.
+    """
+    weights = np.array([keyframe.state.weights for keyframe in keyframes])
+    differences = np.eye(len(weights))[1:] - np.eye(len(weights))[0]
+    drifts = differences @ weights / drift_size
+    covariance = drifts @ drifts.T / _MEASURED + LEAST_DRIFT**2 * np.eye(len(drifts))
+    covariance += _OWN * np.diag(covariance.diagonal())
+    information = differences.T @ np.linalg.solve(covariance * drift_size**2, differences)
+    unknowns = np.arange(len(gradient)).reshape(len(weights), -1)[:, 6:]
+    hessian[unknowns[:, None], unknowns] += information[:, :, None]
+    gradient[unknowns] += information @ weights
+    for keyframe, variance in zip(keyframes[1:], covariance.diagonal(), strict=True):
+        keyframe.drift = min(float(np.sqrt(variance)), 2.0)
 
 
 def _surface_equations(
@@ -116,7 +126,7 @@ def _surface_equations(
     heights_mm = np.einsum("ij,ij->i", normals, points_mm - under.blend(surface.vertices_mm))
     crowd = KDTree(points_mm).query_ball_point(points_mm, _CORRELATION_MM / 2, return_length=True)
     information = 1 / (crowd * (_SURFACE_MM**2 + (heights_mm / 2.5) ** 2))
-    hessians = information[:, None, None] * normals[:, :, None] * normals[:, None] + 1e-3 * np.eye(3)
+    hessians = information[:, None, None] * normals[:, :, None] * normals[:, None] + 1e-5 * np.eye(3)
     return hessians, (information * heights_mm)[:, None] * normals
 
 

@@ -21,11 +21,12 @@ from prereglib.tracking.start import refine_start
 _DRIFT = 0.3
 """The size of breathing and prodding, as a share of the deformation between the CT and surgery."""
 _UNMODELLED_MM = 0.3
+_SIZE_ERROR_MM = 0.6
 _GOOD_RMS_MM = 5.0
 """The greatest expected error of a `good` result, so that an error of 10 mm is rare among them."""
 _OUTLOOK_FRAMES = 20
 _LEARNING_FRAMES = 8
-_KEYFRAME_FRAMES = 12
+_KEYFRAME_FRAMES = 20
 
 
 class Follower:
@@ -49,7 +50,7 @@ class Follower:
         self._motion = Motion(self._keyframes.newest, drift_size, time_s, settings.motion_prior)
         self._work: Iterator[Correction | None] = iter(())
         self._now = self._keyframe_due = self._patches = 0
-        self._calm = False
+        self._calm, self._monocular = False, len(eyes) == 1
         self._trusted = registration.estimates[0].status == "good"
         self._renew_outlook(self._motion.state)
         self.estimate = self.step(eyes, time_s, camera_to_base)
@@ -138,7 +139,9 @@ class Follower:
         return scarce or self._keyframes.is_new_view(attempt.solution.state)
 
     def _renew_outlook(self, state: State) -> None:
-        self._outlook = Outlook(self._organ, self._look(state), self._keyframes.anchors, self._table, state)
+        self._outlook = Outlook(
+            self._organ, self._look(state), self._keyframes.anchors, self._table, state, sparse=True
+        )
         self._outlook_due = self._now + _OUTLOOK_FRAMES
         turn = np.eye(state.size)
         turn[:3, :3] = turn[3:6, 3:6] = state.poses[0][:3, :3] @ self._keyframes.newest.poses[0][:3, :3].T
@@ -146,6 +149,9 @@ class Follower:
         # The status speaks for the part in view.
         in_view = self._outlook.tissue[::12] or self._organ.vertices[::100]
         self._focus = np.append(in_view.mean_mm.mean(axis=0), 1)
+        if self._monocular:  # One eye takes its distance from the organ's size, which the CT gives imperfectly.
+            along_mm = (state.poses[0] @ self._focus)[:3] * _SIZE_ERROR_MM / self._organ.radius_mm
+            self._registration_covariance[3:6, 3:6] += np.outer(along_mm, along_mm)
         estimate = Estimate(state.poses[0], state.weights, "good", state.pivot_mm, turn)
         jacobian = estimate.jacobian(in_view).reshape(-1, state.size)
         self._error_form = jacobian.T @ jacobian / len(in_view)

@@ -22,8 +22,7 @@ _BAND = np.linspace(-5.5, 5.5, 12)
 """The band's pixels along each normal, in steps. The level set φ is their distance from the outline, inwards."""
 _STEPS = (4.0, 2.0, 1.0)
 """Coarse to fine, in pixels of the finest grey level."""
-_COLUMNS = 150
-_SIGMA = 7.0
+_SIGMA = 5.0
 """Of the residual e, which the paper leaves open. It is large because neighbouring pixels err together."""
 _UNMODELLED_MM = 2.0
 
@@ -50,7 +49,7 @@ class LevelSetFollower:
     def step(self, eyes: Sequence[Eye], time_s: float, camera_to_base: np.ndarray | None) -> Estimate:
         self._motion.predict(time_s, camera_to_base)
         state, prior = self._motion.state, self._motion.prior()
-        boundaries = [find_boundary(self._organ, sight, self._table, _COLUMNS) for sight in self._look(state)]
+        boundaries = [find_boundary(self._organ, sight, self._table, sparse=False) for sight in self._look(state)]
         for step in _STEPS:
             bands = [
                 self._band(eye, boundary, _seen(eye, boundary, state), step * eye.step)
@@ -60,7 +59,7 @@ class LevelSetFollower:
             state = solution.state
         self._motion.update(solution)
         edges = boundaries[0].matches(eyes[0], self._table, _seen(eyes[0], boundaries[0], state), eyes[0].step)
-        outlined = len(edges) > 0.2 * max(len(boundaries[0].tissue), _COLUMNS / 3)
+        outlined = len(edges) > 0.2 * max(len(boundaries[0].tissue), 50)
         if not outlined:
             self._motion.miss()
         self.estimate = solution.estimate(0, "doubtful" if outlined else "lost", _UNMODELLED_MM)

@@ -78,13 +78,18 @@ def _search(
 @kernel
 def _steepest(colours: np.ndarray, places: np.ndarray, edge: int) -> float:
     """Where the colour changes fastest near an edge. Blurred pixels fall to one label, which shifts the edge itself."""
-    moment, mass = 0.0, 1e-9
+    inner, outer = np.empty(3), np.empty(3)
+    for channel in range(3):
+        inner[channel] = colours[edge - 2, channel] + colours[edge - 3, channel]
+        outer[channel] = colours[edge + 1, channel] + colours[edge + 2, channel]
+    # An organ darkens towards its outline, so a change of brightness alone counts for little.
+    shading = inner[0] * outer[0] + inner[1] * outer[1] + inner[2] * outer[2]
+    shading = 0.2 + 0.8 * shading / (inner[0] ** 2 + inner[1] ** 2 + inner[2] ** 2 + 1)
+    moment, mass = 0.0, 0.0
     for k in range(edge - 2, edge + 3):
         change = 0.0
         for channel in range(3):
-            across = colours[edge + 1, channel] + colours[edge + 2, channel]
-            across -= colours[edge - 2, channel] + colours[edge - 3, channel]
-            change += across * (colours[k, channel] - colours[k - 1, channel])
+            change += (outer[channel] - shading * inner[channel]) * (colours[k, channel] - colours[k - 1, channel])
         weight = max(change, 0.0) ** 2 + (k == edge)
         moment, mass = moment + weight * (places[k] + places[k - 1]) / 2, mass + weight
     return moment / mass

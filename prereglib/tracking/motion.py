@@ -5,6 +5,7 @@ import numpy as np
 from prereglib.fitting.priors import GaussianPrior
 from prereglib.fitting.solver import Solution, State, inverse
 from prereglib.geometry.pose import invert, nudge, step_between
+from prereglib.tracking.robot import LOG_ERROR, PlaceInBase
 
 _SPEED = np.repeat([0.3, 30.0], 3)
 """Standard deviations of an unknown velocity, in rad/s and mm/s."""
@@ -15,8 +16,10 @@ _PUSH_POWERS = np.kron([[4, 3], [3, 2]], np.ones((6, 6), int))
 _STILL = 1e-8 * np.eye(12)
 _UNKNOWN = np.repeat([0.3, 30.0], 3)
 """Standard deviations of a pose that nothing predicts."""
-_LOG_ERROR = np.repeat([0.01, 2.0], 3)
-"""Of a pose carried by the robot's log: its kinematics, the hand-eye transform, and breathing."""
+_LEARNING = 0.015
+_NOVEL, _HABIT = 0.4, 1.5
+"""The weights' covariance blends the catalog's with that of the shapes seen lately. What is left in view under a
+tool then moves the rest of the organ as it did in earlier breaths."""
 _RELAXATION_S = 1.5
 """How long a passing deformation, such as a breath or a tool's dent, lasts."""
 
@@ -28,23 +31,26 @@ class Motion:
         self.state = state
         self.resting_weights = state.weights
         self._drift = drift_size**2 * np.eye(len(state.weights))
+        self._habit = self._drift.copy()
         self._predictive = predictive
         self._time_s = time_s
         self._last_seen = state.poses[0]
         self._weights_covariance = self._drift / 100
         self._velocity = np.zeros(6)
         self._covariance = np.diag(np.r_[np.zeros(6), _SPEED**2])
-        self._ct_to_base: np.ndarray | None = None
+        self._place: PlaceInBase | None = None
+        self._elapsed_s = 0.0
         self._camera_to_base: np.ndarray | None = None
 
     @property
     def carried(self) -> bool:
         """Whether the robot's log places the organ in this frame."""
-        return self._camera_to_base is not None and self._ct_to_base is not None
+        return self._camera_to_base is not None and self._place is not None
 
     def predict(self, time_s: float, camera_to_base: np.ndarray | None) -> None:
         """Move `state` on to the next frame, which may be an earlier one."""
-        elapsed_s, self._time_s = time_s - self._time_s, time_s
+        self._elapsed_s = elapsed_s = time_s - self._time_s
+        self._time_s = time_s
         moving_s = float(np.clip(elapsed_s, -0.3, 0.3))  # Beyond this, a velocity says nothing.
         pivot_mm, covariance = self.state.pivot_mm, self._covariance
         covariance[:6] += moving_s * covariance[6:]
@@ -54,14 +60,16 @@ class Motion:
         if not self._predictive:
             self.restart(self.state.poses[0])
             pose = self.state.poses[0]
-        elif camera_to_base is not None and self._ct_to_base is not None:
+        elif camera_to_base is not None and self._place is not None:
             # The log is noisier than the filter in slow motion, and knows better in a swing.
-            logged = invert(camera_to_base) @ self._ct_to_base
-            if (np.abs(step_between(pose, logged, pivot_mm)) > _LOG_ERROR).any():
+            logged = self._place.ct_to_camera(camera_to_base)
+            if (np.abs(step_between(pose, logged, pivot_mm)) > LOG_ERROR).any():
                 self.restart(pose := logged)
         self._camera_to_base = camera_to_base if self._predictive else None
         kept = np.exp(-max(abs(elapsed_s), 1e-3) / _RELAXATION_S)
-        self._weights_covariance = kept**2 * self._weights_covariance + (1 - kept**2) * self._drift
+        self._weights_covariance = kept**2 * self._weights_covariance + (1 - kept**2) * (
+            _NOVEL * self._drift + _HABIT * self._habit
+        )
         self.state = State((pose,), self.resting_weights + kept * (self.state.weights - self.resting_weights), pivot_mm)
 
     def prior(self) -> GaussianPrior:
@@ -80,19 +88,22 @@ class Motion:
         covariance = self._covariance + gain @ (solution.covariance[:6, :6] - self._covariance[:6, :6]) @ gain.T
         self._covariance = (covariance + covariance.T) / 2
         self._weights_covariance = solution.covariance[6:, 6:]
+        drift = solution.state.weights - self.resting_weights
+        self._habit += _LEARNING * (np.outer(drift, drift) - self._habit)
         self.state, self._last_seen = solution.state, solution.state.poses[0]
         if self._camera_to_base is not None:
-            ct_to_base, pivot_mm = self._camera_to_base @ self.state.poses[0], self.state.pivot_mm
-            known = ct_to_base if self._ct_to_base is None else self._ct_to_base
-            self._ct_to_base = nudge(known, 0.2 * step_between(known, ct_to_base, pivot_mm), pivot_mm)
+            ct_to_base = self._camera_to_base @ self.state.poses[0]
+            self._place = self._place or PlaceInBase(ct_to_base, self.state.pivot_mm)
+            self._place.seen(ct_to_base)
 
     def miss(self) -> None:
         """The organ was not found: leave it where the log puts it, or else where it was last seen."""
-        if self._camera_to_base is None or self._ct_to_base is None:
+        if self._camera_to_base is None or self._place is None:
             self.restart(self._last_seen)
         else:
-            self.restart(invert(self._camera_to_base) @ self._ct_to_base)
-            self._covariance[:6, :6] = np.diag((1.5 * _LOG_ERROR) ** 2)
+            self._place.unseen(self._elapsed_s)
+            self.restart(self._place.ct_to_camera(self._camera_to_base))
+            self._covariance[:6, :6] = np.diag(LOG_ERROR**2)
 
     def restart(self, pose: np.ndarray) -> None:
         """Jump to a rough pose, with no known velocity."""
@@ -106,5 +117,5 @@ class Motion:
         weights = self.state.weights + after.weights - before.weights
         self.state = State((self.state.poses[0] @ change,), weights, self.state.pivot_mm)
         self.resting_weights, self._last_seen = resting_weights, self._last_seen @ change
-        if self._ct_to_base is not None:
-            self._ct_to_base = self._ct_to_base @ change
+        if self._place is not None:
+            self._place.correct(change)

@@ -26,6 +26,10 @@ class Organ:
         return self.model.modes.embed(self.model.surface.vertices_mm)
 
     @cached_property
+    def radius_mm(self) -> float:
+        return float(np.linalg.norm(self.model.surface.vertices_mm.std(axis=0)))
+
+    @cached_property
     def rims(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Each exposed structure's exposure (V,), and the direction (V, 3) in which its rim runs."""
         surface, rims = self.model.surface, {}

@@ -16,7 +16,6 @@ from prereglib.tracking.eye import Eye
 from prereglib.tracking.organ import Organ, Sight
 from prereglib.tracking.texture import Texture, fuse
 
-_LINES = 80
 _MAX_TURN = np.radians(3)
 _MAX_SHIFT_MM = 6.0
 
@@ -38,9 +37,17 @@ class Evidence:
 
 
 class Outlook:
-    def __init__(self, organ: Organ, sights: list[Sight], anchors: Anchors, table: ColourTable, state: State) -> None:
+    def __init__(
+        self,
+        organ: Organ,
+        sights: list[Sight],
+        anchors: Anchors,
+        table: ColourTable,
+        state: State,
+        sparse: bool = False,
+    ) -> None:
         self._organ, self._sights, self._anchors, self._table, self._state = organ, sights, anchors, table, state
-        slots = anchors.slots
+        slots, self._sparse = anchors.slots, sparse
         slots = slots[np.argsort(-anchors.last_found[slots], kind="stable")]
         # Beyond those found lately, a sample of the rest gets another chance.
         np.random.default_rng(anchors.last_found.max() + 1).shuffle(slots[IN_VIEW:])
@@ -53,7 +60,7 @@ class Outlook:
 
     def boundary(self, eye: int) -> Boundary:
         if eye not in self._boundaries:
-            self._boundaries[eye] = find_boundary(self._organ, self._sights[eye], self._table, _LINES)
+            self._boundaries[eye] = find_boundary(self._organ, self._sights[eye], self._table, self._sparse)
         return self._boundaries[eye]
 
     def serves(self, state: State) -> bool:

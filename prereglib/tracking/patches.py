@@ -8,8 +8,10 @@ from prereglib.tracking.eye import Grey
 SIDE = 10
 """Samples along each side of a patch, about a pixel of its level apart."""
 TEMPLATE_SIZE = 3 * SIDE**2 + 4
-"""A template is three orthonormal pictures with zero mean (the patch, and how it changes as it slides two ways),
+"""A template is three orthonormal pictures free of shading (the patch, and how it changes as it slides two ways),
 then the 2×2 matrix from the last two's coefficients to a slide."""
+_SHADING = np.linalg.qr(np.c_[np.ones(SIDE**2), np.indices((SIDE, SIDE)).reshape(2, -1).T])[0].T.astype("f4", order="C")
+"""An even glow and two ramps, orthonormal. They move with the scope's light, not with the tissue, so are ignored."""
 _MIN_CORRELATION = 0.75
 _CORRELATED_NOISE = 3.0
 """Compression and interpolation make neighbouring samples err together. This scales their standard deviation."""
@@ -24,7 +26,7 @@ def cut_templates(grey: Grey, pixels: np.ndarray, warps: np.ndarray) -> np.ndarr
     samples = _cut(grey.pixels, centres, np.ascontiguousarray(warps)).reshape(count, SIDE + 2, SIDE + 2)
     across, down = samples[:, 1:-1, 2:] - samples[:, 1:-1, :-2], samples[:, 2:, 1:-1] - samples[:, :-2, 1:-1]
     columns = np.stack([samples[:, 1:-1, 1:-1], across / 2, down / 2], axis=-1).reshape(count, SIDE**2, 3)
-    basis, upper = np.linalg.qr(columns - columns.mean(axis=1, keepdims=True))
+    basis, upper = np.linalg.qr(columns - _SHADING.T @ (_SHADING @ columns))
     basis[:, :, 0] *= np.sign(upper[:, :1, 0])
     usable = (np.abs(upper.diagonal(axis1=1, axis2=2)) > 1).all(axis=1)
     templates = np.zeros((count, TEMPLATE_SIZE), np.float32)
@@ -121,15 +123,17 @@ def _find(
         for _ in range(6):
             if not _sample(grey, u + du, v + dv, warp, SIDE, samples):
                 break
-            total = energy = gain = first = second = np.float32(0)
+            glow = ramp = other_ramp = energy = gain = first = second = np.float32(0)
             for k in range(size):
                 value = samples[k] - samples[0]
-                total += value
+                glow += value * _SHADING[0, k]
+                ramp += value * _SHADING[1, k]
+                other_ramp += value * _SHADING[2, k]
                 energy += value * value
                 gain += value * template[k]
                 first += value * template[size + k]
                 second += value * template[2 * size + k]
-            energy -= total * total / size
+            energy -= glow**2 + ramp**2 + other_ramp**2
             explained = gain**2 + first**2 + second**2
             if gain <= 1 or explained < 0.15 * energy:
                 break

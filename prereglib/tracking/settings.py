@@ -16,4 +16,4 @@ class TrackingSettings(BaseModel):
     """Predict each frame by a constant-velocity Kalman filter, and by the robot's camera poses if there are any."""
     smooth: bool = False
     """After tracking a recording, smooth each frame's result with earlier and later frames."""
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)

@@ -7,6 +7,7 @@ import numpy as np
 
 from prereglib.fitting.priors import GaussianPrior, ShapePrior
 from prereglib.fitting.solver import State, Term, solve
+from prereglib.registration.priors import deformation_variance
 from prereglib.registration.race import loosen
 from prereglib.registration.result import Registration
 from prereglib.registration.terms import DepthTerm
@@ -16,7 +17,7 @@ from prereglib.tracking.eye import Eye
 from prereglib.tracking.organ import Organ, Sight
 from prereglib.tracking.outlook import Outlook
 
-_SCHEDULE = ((2, 30.0), (2, 10.0), (1, 3.0), (1, 1.0), (0, 1.0), (0, 1.0))
+_SCHEDULE = ((2, 30.0), (2, 10.0), (1, 3.0), (1, 1.0), (0, 1.0), (0, 1.0), (0, 1.0))
 """The level at which edges are sought, and how much stiffer than the catalog the organ is held."""
 
 
@@ -33,10 +34,14 @@ def refine_start(
     terms = [_on_the_organ(term, table, table.bits(organ.labels), eyes[0]) for term in registration.terms]
     recalled = GaussianPrior(start.ct_to_camera, np.linalg.inv(start.covariance), start.weights)
     no_anchors = Anchors(len(state.weights))
+    variance = 1.0
     for level, stiffness in _SCHEDULE:
-        evidence = [*loosen(terms, 2**level), ShapePrior(stiffness)] if terms else [recalled]
+        evidence = [*loosen(terms, 2**level), ShapePrior(stiffness / variance)] if terms else [recalled]
         edges = Outlook(organ, look(state), no_anchors, table, state).search(eyes, state, level).edges
-        state = solve(state, [*evidence, *edges], 3).state
+        solution = solve(state, [*evidence, *edges], 3)
+        state = solution.state
+        if stiffness == 1:
+            variance = deformation_variance(solution, variance)
     return state, evidence
 
 
