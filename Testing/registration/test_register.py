@@ -50,23 +50,28 @@ def clicks_of(phantom):
     return dict(next(each for each in phantom.annotations if each.eye == "left").clicks_px)
 
 
-def errors_mm(phantom, found, frame=0, ct_to_model=None):
-    """The targets' errors, after checking that a `good` result is not far outside its own radius."""
+def errors_mm(phantom, found, frame=0, ct_to_model=None, any_size=True):
+    """The targets' errors, after checking that they are within their radius.
+
+    One eye cannot tell a swollen organ from a near one, so with `any_size` the targets may slide together along their
+    lines of sight.
+    """
     targets_mm = np.array(list(phantom.targets_ct_mm.values()))
     targets = found.model.modes.embed(targets_mm if ct_to_model is None else transform(ct_to_model, targets_mm))
     estimate, truth = found.estimates[frame], [phantom.targets_mm[name][frame] for name in phantom.targets_ct_mm]
-    errors = np.linalg.norm(estimate.locate(targets) - truth, axis=1)
-    assert estimate.status != "good" or errors.mean() < estimate.radius95_mm(targets).mean()
-    return errors
+    found_mm = estimate.locate(targets)
+    assert np.linalg.norm(found_mm - truth, axis=1).mean() < estimate.radius95_mm(targets).mean()
+    size = np.linalg.norm(truth) / np.linalg.norm(found_mm) if any_size else 1
+    return np.linalg.norm(size * found_mm - truth, axis=1)
 
 
 @pytest.mark.parametrize(
     ("eyes", "without", "limit_mm"),
     [
-        (("left",), NO_LINES, 6),
+        (("left",), NO_LINES, 4),
         (("left", "right"), NO_LINES, 2.5),
-        (("left",), NO_CLICKS | NO_MASK, 7),
-        (("left",), NO_CLICKS | NO_LINES, 8),
+        (("left",), NO_CLICKS | NO_MASK, 4),
+        (("left",), NO_CLICKS | NO_LINES, 4),
     ],
     ids=["points", "stereo", "curves", "mask"],
 )
@@ -74,7 +79,7 @@ def test_each_kind_of_evidence_finds_the_hidden_targets(liver_still, liver, eyes
     found = fit(liver_still, liver, still_of(liver_still, eyes=eyes, **without))
     assert found.model is liver
     assert found.estimates[0].status != "lost"
-    assert errors_mm(liver_still, found).mean() < limit_mm
+    assert errors_mm(liver_still, found, any_size=len(eyes) == 1).mean() < limit_mm
     assert all(line.distance_px < 3 for line in found.lines)
 
 
@@ -82,7 +87,7 @@ def test_a_kidney_in_its_bed_needs_no_mask_and_its_terms_give_the_same_fit_again
     found = fit(kidney_clip, model_of(kidney_clip), still_of(kidney_clip, eyes=("left", "right")))
     estimate = found.estimates[0]
     assert estimate.status == "good"
-    assert errors_mm(kidney_clip, found).mean() < 2
+    assert errors_mm(kidney_clip, found, any_size=False).mean() < 2
     again = solve(
         State((estimate.ct_to_camera,), 0 * estimate.weights, estimate.pivot_mm), [*found.terms, ShapePrior()], 10
     )
@@ -94,14 +99,15 @@ def test_stills_share_one_deformation(liver):
     stills = [still_of(phantom, frame) for frame in range(2)]
     found = register(liver, marks_of(phantom), phantom.rig, stills, RegistrationSettings())
     assert np.array_equal(found.estimates[0].weights, found.estimates[1].weights)
-    assert max(errors_mm(phantom, found, frame).mean() for frame in range(2)) < 6
+    assert max(errors_mm(phantom, found, frame).mean() for frame in range(2)) < 4
 
 
 def test_a_rigid_fit_does_not_deform_and_owns_up_to_that(liver_still, liver):
     still = still_of(liver_still, eyes=("left", "right"), **NO_LINES)
     rigid, free = (fit(liver_still, liver, still, rigid=rigid) for rigid in (True, False))
     assert not rigid.estimates[0].weights.any()
-    assert errors_mm(liver_still, free).mean() < errors_mm(liver_still, rigid).mean() < 10
+    free_mm, rigid_mm = (errors_mm(liver_still, each, any_size=False).mean() for each in (free, rigid))
+    assert free_mm < rigid_mm < 10
 
 
 def test_swapped_landmarks_are_named_and_left_out(liver_still, liver):
@@ -111,7 +117,7 @@ def test_swapped_landmarks_are_named_and_left_out(liver_still, liver):
     found = fit(liver_still, liver, still_of(liver_still, clicks_px=clicks, **NO_LINES))
     assert {each.name for each in found.landmarks if not each.used} == {first, second}
     assert any(f"Landmark {first} " in note and f"near {second}" in note for note in found.notes)
-    assert errors_mm(liver_still, found).mean() < 7
+    assert errors_mm(liver_still, found).mean() < 4
 
 
 def test_shuffled_landmarks_alone_are_never_good(liver_still, liver):
@@ -154,7 +160,7 @@ def test_a_scrap_of_outline_has_rivals_and_is_doubtful(liver_still, liver):
 def test_a_dragged_start_leads_to_a_view_outside_the_stated_range(liver_still, liver):
     start = nudge(liver_still.ct_to_camera(0), np.array([0.1, -0.1, 0.1, 8, -8, 15]), liver.surface.vertices_mm.mean(0))
     found = fit(liver_still, liver, still_of(liver_still, **NO_CLICKS, **NO_LINES), start, view_range_deg=0)
-    assert errors_mm(liver_still, found).mean() < 8
+    assert errors_mm(liver_still, found).mean() < 4
 
 
 def test_a_start_alone_is_kept_as_doubtful_and_one_out_of_sight_is_explained(liver_still, liver):
@@ -167,7 +173,7 @@ def test_a_start_alone_is_kept_as_doubtful_and_one_out_of_sight_is_explained(liv
         fit(liver_still, liver, blank, behind)
     found = fit(liver_still, liver, still_of(liver_still, **NO_LINES), make_pose(np.zeros(3), [2000, 0, 0]) @ pose)
     assert any("outside the picture" in note for note in found.notes)
-    assert errors_mm(liver_still, found).mean() < 6
+    assert errors_mm(liver_still, found).mean() < 4
 
 
 def test_curves_find_a_mesh_whose_axes_are_unknown(liver_still):
@@ -176,7 +182,7 @@ def test_curves_find_a_mesh_whose_axes_are_unknown(liver_still):
     model = build_organs({"liver": Mesh(transform(turn, surface.vertices_mm), surface.faces)}, ["liver"])[0]["liver"]
     marks = OrganMarks({}, [(label, transform(turn, curve)) for label, curve in liver_still.curves_ct_mm.items()])
     found = register(model, marks, liver_still.rig, [still_of(liver_still, **NO_MASK)], RegistrationSettings())
-    assert errors_mm(liver_still, found, ct_to_model=turn).mean() < 8
+    assert errors_mm(liver_still, found, ct_to_model=turn).mean() < 4
 
 
 def test_misaligned_eyes_fall_back_to_one(liver_still, liver):
@@ -185,10 +191,10 @@ def test_misaligned_eyes_fall_back_to_one(liver_still, liver):
     found = fit(liver_still, liver, still)
     assert any("out of line with their calibration" in note for note in found.notes)
     assert {each.eye for each in found.landmarks} == {"left"}
-    assert errors_mm(liver_still, found).mean() < 6
+    assert errors_mm(liver_still, found).mean() < 4
 
 
-@pytest.mark.parametrize("factor", [0.7, 1.3])
+@pytest.mark.parametrize("factor", [0.5, 0.8, 1.2])
 def test_a_wrong_baseline_is_not_believed(liver_still, liver, factor):
     right = liver_still.rig["right"]
     right_to_left = invert(right.left_to_eye)
@@ -198,7 +204,7 @@ def test_a_wrong_baseline_is_not_believed(liver_still, liver, factor):
     found = register(liver, marks_of(liver_still), rig, [still], RegistrationSettings())
     assert found.estimates[0].status == "doubtful"
     assert any("baseline" in note for note in found.notes)
-    assert errors_mm(liver_still, found).mean() < 6
+    assert errors_mm(liver_still, found).mean() < 15
 
 
 def test_progress_can_cancel_a_search(liver_still, liver):

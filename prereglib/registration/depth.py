@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from prereglib.fitting.priors import ShapePrior
-from prereglib.fitting.solver import State, solve
+from prereglib.fitting.solver import Solution, State, solve
 from prereglib.registration.noise import MISFIT_SCALE
 from prereglib.registration.race import loosen
 from prereglib.registration.sighting import Sighting
@@ -19,11 +19,14 @@ MISALIGNED = 0.0015
 FEWEST_POINTS = 30
 GROWTH, GROWTHS = 0.05, 6
 """Without a mask, the organ's points spread from the user's marks by this angle, this many times."""
+DOUBTFUL_DEPTH, ABSURD_DEPTH = 0.08, 0.2
+"""The disagreements with one eye's fit beyond which stereo is doubted, and beyond which it is left out."""
+_ADVICE = "(check the calibration's baseline, and `swap_eyes`)"
 
 
-def add_depth(sighting: Sighting, states: list[State]) -> list[State]:
-    """Add a depth term where the still allows one. Returns the states, the first perhaps improved."""
-    rig, still = sighting.rig, sighting.still
+def add_depth(sighting: Sighting, solutions: list[Solution]) -> list[State]:
+    """Add a depth term where the still allows one, given the fits without it. Returns the states to go on from."""
+    rig, still, states = sighting.rig, sighting.still, [solution.state for solution in solutions]
     if not (sighting.settings.stereo and {"left", "right"} <= still.images.keys() & rig.keys()):
         return states
     points = match_stereo(still.images, rig, sighting.region(states[0], 0.01), sighting.valid)
@@ -37,31 +40,44 @@ def add_depth(sighting: Sighting, states: list[State]) -> list[State]:
     if len(points) < FEWEST_POINTS:
         sighting.notes.append(f"In frame {still.frame} the eyes' pictures could not be matched to measure depth.")
         return states
+
     term = DepthTerm(surface=sighting.surface, camera=rig["left"], points=points, masked=sighting.left_mask is not None)
     if not term.masked:
-        term, state = _grow(sighting, term, states[0])
-        states = [state, *states[1:]]
+        term, states[0] = _grow(sighting, term, states[0])
+    excess, expected_mm, measured_mm = min(_disagreement(term, solution) for solution in solutions)
+    if excess > DOUBTFUL_DEPTH:
+        sighting.doubts.append(
+            f"stereo puts it {measured_mm:.0f} mm away, but its size in the picture puts it {expected_mm:.0f} mm away "
+            f"{_ADVICE}"
+        )
+        term = replace(term, points=replace(term.points, bias_mm=abs(measured_mm - expected_mm)))
+    if excess > ABSURD_DEPTH:
+        _keep_one_eye(sighting)
+        return [solution.state for solution in solutions]
     sighting.evidence.append(term)
     return states
 
 
 def drop_contradicted_depth(sighting: Sighting, state: State) -> bool:
-    """Go back to one eye if the best fit cannot follow both the depths and the user's marks. Says whether it did."""
-    if not any(isinstance(term, DepthTerm) for term in sighting.evidence):
-        return False
-    noises = [(term, term.noise(term.pair(state))) for term in sighting.evidence]
-    if not any(
-        noise.scale > MISFIT_SCALE or term.followed(noise) < 0.3
-        for term, noise in noises
-        if isinstance(term, DepthTerm)
-    ):
-        return False
-    _keep_one_eye(sighting)
-    sighting.doubts.append(
-        "the depth measured by stereo contradicts the marks and was left out (check the calibration's baseline, "
-        "and `swap_eyes`)"
-    )
-    return True
+    """Go back to one eye if the best fit cannot follow the depths. Says whether it did."""
+    for term in sighting.evidence:
+        if isinstance(term, DepthTerm):
+            noise = term.noise(term.pair(state))
+            if noise.scale > MISFIT_SCALE or term.followed(noise) < 0.3:
+                _keep_one_eye(sighting)
+                sighting.doubts.append(f"it cannot take the shape that stereo measures, so one eye was used {_ADVICE}")
+                return True
+    return False
+
+
+def _disagreement(term: DepthTerm, solution: Solution) -> tuple[float, float, float]:
+    """The log of the ratio between a fit's depth and stereo's, less two of the fit's errors; then both depths."""
+    expected_mm = term.surface.seen(solution.state, 0, term.camera).cast(term.points.pixels)[1]
+    hit = np.isfinite(expected_mm)
+    if not hit.any():
+        return 0.0, 0.0, 0.0
+    expected, measured = float(np.median(expected_mm[hit])), float(np.median(term.points.points_mm[hit, 2]))
+    return abs(np.log(measured / expected)) - 2 * np.sqrt(solution.covariance[5, 5]) / expected, expected, measured
 
 
 def _keep_one_eye(sighting: Sighting) -> None:

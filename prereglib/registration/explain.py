@@ -77,8 +77,7 @@ def explain(
             "Check that each click is on the landmark that it names, and that the calibration is this scope's."
         )
 
-    states = [solution.state for solution in solutions]
-    states = add_depth(sighting, states)
+    states = add_depth(sighting, solutions)
     if "left" in sighting.still.images:
         camera = sighting.rig["left"]
         region, masked = sighting.region(states[0], -0.01), sighting.left_mask is not None

@@ -20,7 +20,7 @@ from prereglib.registration.settings import RegistrationSettings
 from prereglib.registration.sighting import Sighting
 from prereglib.registration.still import OrganMarks, Still
 from prereglib.registration.surface import PosedSurface, faired
-from prereglib.registration.verdict import judge
+from prereglib.registration.verdict import conclude
 
 if TYPE_CHECKING:
     from prereglib.registration.nrivr.estimator import PoseNetwork
@@ -64,17 +64,8 @@ def register(
     solutions = explanations[0] if len(stills) == 1 else _combine(explanations, terms, surface.radius_mm, ticks[-2])
     solutions, variance = _settle(solutions, terms)
     shown = _rigid(solutions[0].state, terms) if settings.rigid else solutions[0].state
-    verdicts = [judge(sighting, view, solutions, shown, caution(variance)) for view, sighting in enumerate(sightings)]
     ticks[-1]()
-    return Registration(
-        model,
-        [verdict.estimate for verdict in verdicts],
-        [residual for verdict in verdicts for residual in verdict.landmarks],
-        [residual for verdict in verdicts for residual in verdict.lines],
-        [rival for verdict in verdicts for rival in verdict.rivals],
-        [note for verdict in verdicts for note in verdict.notes],
-        list(sightings[0].evidence),
-    )
+    return conclude(model, sightings, solutions, shown, caution(variance))
 
 
 def _combine(

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from prereglib.catalog.deformation import TissuePoints
+from prereglib.catalog.model import OrganModel
 from prereglib.fitting.fit import Estimate, OrganFit
 from prereglib.fitting.solver import Solution, State
 from prereglib.geometry.pose import step_between
 from prereglib.registration.landmarks import landmark_report
 from prereglib.registration.noise import MISFIT_SCALE
 from prereglib.registration.race import surprise
-from prereglib.registration.result import LandmarkResidual, LineResidual, Rival
+from prereglib.registration.result import LandmarkResidual, LineResidual, Registration, Rival
 from prereglib.registration.sighting import Sighting
 from prereglib.registration.terms import DepthTerm, LandmarkTerm, TraceTerm
 
@@ -24,6 +25,8 @@ RIVAL_PROBABILITY = 0.02
 TEMPERATURE = 2.0
 """Costs are divided by this before they are read as odds, because no error model is exact."""
 UNMODELLED_MM = 0.5
+SIZE_CHANGE = 0.016
+"""How much the organ has swollen or shrunk since the CT. To one eye that looks just like a change of distance."""
 
 
 @dataclass(eq=False)
@@ -35,11 +38,27 @@ class Verdict:
     notes: list[str] = field(default_factory=list)
 
 
-def judge(sighting: Sighting, view: int, solutions: Sequence[Solution], shown: State, caution: float = 1.0) -> Verdict:
-    """Judge one still's part of the state that is `shown`, given all the solutions found, best first.
+def conclude(
+    model: OrganModel, sightings: Sequence[Sighting], solutions: Sequence[Solution], shown: State, caution: float = 1.0
+) -> Registration:
+    """The state that is `shown` as a result, judged against all the solutions found, best first.
 
     The solver's covariance is multiplied by `caution`.
     """
+    verdicts = [judge(sighting, view, solutions, shown, caution) for view, sighting in enumerate(sightings)]
+    return Registration(
+        model,
+        [verdict.estimate for verdict in verdicts],
+        [residual for verdict in verdicts for residual in verdict.landmarks],
+        [residual for verdict in verdicts for residual in verdict.lines],
+        [rival for verdict in verdicts for rival in verdict.rivals],
+        [note for verdict in verdicts for note in verdict.notes],
+        list(sightings[0].evidence),
+    )
+
+
+def judge(sighting: Sighting, view: int, solutions: Sequence[Solution], shown: State, caution: float = 1.0) -> Verdict:
+    """One still's part of `conclude`."""
     frame = sighting.still.frame
     state = State((shown.poses[view],), shown.weights, shown.pivot_mm)
     estimate = replace(
@@ -57,7 +76,9 @@ def judge(sighting: Sighting, view: int, solutions: Sequence[Solution], shown: S
 
     odds = np.exp([(surprise(solutions[0]) - surprise(solution)) / TEMPERATURE for solution in solutions]).clip(0, 1)
     covariance = caution * estimate.covariance
-    covariance[5, 5] += sum(term.points.bias_mm**2 for term in sighting.evidence if isinstance(term, DepthTerm))
+    middle_mm = estimate.locate(probes).mean(axis=0)
+    biases = [term.points.bias_mm / middle_mm[2] for term in sighting.evidence if isinstance(term, DepthTerm)]
+    covariance[3:6, 3:6] += np.outer(middle_mm, middle_mm) * max(biases, default=SIZE_CHANGE) ** 2
     for solution, probability in zip(solutions, odds / odds.sum(), strict=True):
         other = OrganFit(solution.state.poses[view], solution.state.weights, "doubtful")
         offset = np.r_[step_between(state.poses[0], other.ct_to_camera, state.pivot_mm), other.weights - state.weights]
@@ -100,8 +121,6 @@ def _report_residuals(sighting: Sighting, state: State, verdict: Verdict) -> lis
                 verdict.lines.append(LineResidual(term.trace.label, frame, eye, distance_px))
             if misfit or term.followed(noise) < 0.5:
                 doubts.append(f"the model does not follow the {term.trace.label} in the {eye} eye")
-        elif isinstance(term, DepthTerm) and (misfit or trusted.mean() < 0.25):
-            doubts.append("the model does not follow the depth measured by stereo")
     return doubts
 
 
