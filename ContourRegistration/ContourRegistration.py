@@ -146,7 +146,7 @@ class ContourRegistrationWidget(PicturePanel):
         if not packages.offer_extra("clicks", "Outlining from clicks"):
             raise InputError("Nothing was installed. Patches give an outline with no download.")
         if not (self.logic.clickModelReady() or self._mayDownload):
-            self._mayDownload = desktop.confirm("Download SAM 2.1 tiny (about 150 MB) from huggingface.co?")
+            self._mayDownload = desktop.confirm("Download SAM 2.1 tiny (156 MB) from huggingface.co?")
             if not self._mayDownload:
                 raise InputError("Nothing was downloaded. Name a folder that holds the model, or use patches.")
         markups = self.logic.marks(kind)

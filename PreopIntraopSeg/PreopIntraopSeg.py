@@ -135,7 +135,7 @@ class PreopIntraopSegWidget(PicturePanel):
         frames = self.logic.markedFrames()
         more = "..." if len(frames) > _MOST_FRAMES_LISTED else ""
         return (
-            f"Registered from the marks on frame {', '.join(map(str, frames[:_MOST_FRAMES_LISTED]))}{more}"
+            f"There are marks to start from on frame {', '.join(map(str, frames[:_MOST_FRAMES_LISTED]))}{more}"
             if frames
             else ""
         )

@@ -55,6 +55,7 @@ class ShapeCatalogWidget(Panel):
 
     def bind(self) -> None:
         self._modeSliders: list[Any] = []
+        self._shapeWeights: list[float] = []
         self.bindAnatomy(self.section(self.ui.anatomySection))
         self.bindMarks(self.section(self.ui.marksSection))
         self.bindCatalog(self.section(self.ui.catalogSection))
@@ -165,7 +166,6 @@ class ShapeCatalogWidget(Panel):
             logic.showPlot("variancePlot")
 
         self._shapes = section
-        self._shapeWeights: list[float] = []
         ui.shapeSlider.connect("valueChanged(double)", lambda number: section.attempt(showShape, number))
         ui.allModesBox.connect("toggled(bool)", lambda: self.refresh_soon())
         section.on_refresh(self.showShapes)

@@ -176,3 +176,27 @@ def test_a_live_volume_is_frozen_for_marking(user, kidney_clip):
     np.testing.assert_array_equal(picture(user), first)
     user.run("grabButton")
     np.testing.assert_array_equal(picture(user), later)
+
+
+def test_a_still_is_registered_from_a_loaded_mask_and_its_landmarks(user, liver_still):
+    folder = liver_still.case_path.parent
+    user.open("ContourRegistration")
+    user.run("openCaseButton", liver_still.case_path)
+    user.press("clearMarksButton", True)
+    user.enter("sourceCombo", "Still picture")
+    user.enter("leftPath", folder / "left-0.png")
+    user.run("openButton")
+    assert user.logic.eyes() == ["left"]
+    user.run("loadMaskButton", folder / "left-0-mask.png")
+    user.press("pairButton")
+    clicks = liver_still.annotations[0].clicks_px
+    for name in liver_still.landmarks_ct_mm:
+        user.click_pixel(clicks[name]) if name in clicks else user.press("skipButton")
+    user.press("rigidBox")
+    user.run("registerButton")
+    assert not user.logic.result().frames[0].fits["liver"].weights.any()
+    found = user.logic.targets()["liver-tumour-centre"].position_mm
+    assert np.linalg.norm(found - liver_still.targets_mm["liver-tumour-centre"][0]) < 20
+    user.press("residualsBox")
+    assert set(clicks) <= {row[0] for row in user.rows("residualTable")}
+    assert not user.find("nextButton").isVisible()

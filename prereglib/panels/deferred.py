@@ -1,15 +1,9 @@
 """Lets a module define its Logic class before the packages behind it are installed."""
 
-import functools
 import pkgutil
 from typing import Any
 
 from prereglib.panels import desktop
-
-
-@functools.cache
-def _completed(declared: type["DeferredLogic"]) -> type:
-    return type(declared.__name__, (declared, pkgutil.resolve_name(declared.implementation)), {})
 
 
 def apply_worker_setting(logic: Any) -> None:
@@ -23,7 +17,7 @@ class DeferredLogic:
     implementation: str
 
     def __new__(cls) -> Any:
-        return object.__new__(_completed(cls))
+        return object.__new__(type(cls.__name__, (cls, pkgutil.resolve_name(cls.implementation)), {}))
 
     def __init__(self) -> None:
         super().__init__()

@@ -44,6 +44,11 @@ def browse_for(folders: bool, *edits: Any) -> None:
         edit.filters = ctk.ctkPathLineEdit.Dirs if folders else ctk.ctkPathLineEdit.Files | ctk.ctkPathLineEdit.Readable
 
 
+def _is_path(known: str) -> bool:
+    """An exported scene has only a description of each video."""
+    return bool(PureWindowsPath(known).anchor)
+
+
 class RecordingForm:
     def __init__(self, panel: Panel) -> None:
         self._panel, self._ui, self._logic = panel, panel.ui, panel.logic
@@ -84,7 +89,7 @@ class RecordingForm:
         ui, logic = self._ui, self._logic
         paths, packing, swapped = video = logic.videoPaths(), logic.value("videoLayout"), logic.value("swapEyes")
         if video != self._open_video and (paths or self._source == "video"):
-            ui.leftPath.currentPath, ui.rightPath.currentPath = [*paths, "", ""][:2]
+            ui.leftPath.currentPath, ui.rightPath.currentPath = [*filter(_is_path, paths), "", ""][:2]
             ui.packingCombo.currentIndex = list(PACKINGS).index(packing)
             ui.swapEyesBox.checked = swapped
         self._open_video = video
@@ -119,7 +124,7 @@ class RecordingForm:
         found: list[Path] = []
         for known in logic.videoPaths()[: 2 if packing == "single" else 1]:
             path = PureWindowsPath(known)  # It understands either separator, wherever the scene was saved.
-            was_folder = bool(path.anchor) and not path.suffix
+            was_folder = _is_path(known) and not path.suffix
             if known not in logic.missingVideos():
                 found.append(Path(known))
             elif found and (beside := found[0].parent / path.name).exists() and beside not in found:
@@ -173,6 +178,9 @@ class FrameBar:
         with silenced(ui.frameSlider):
             ui.frameSlider.maximum = max(logic.frameCount() - 1, 0)
         ui.playButton.text = "Pause" if self._player.isActive() else "Play"
+        # While frames go by, the text must not move Cancel from under the mouse.
+        moving = self._panel.is_busy() or self._player.isActive()
+        ui.frameLabel.minimumHeight = ui.frameLabel.height if moving and ui.frameLabel.visible else 0
         worst = max(map(logic.status, logic.organs()), key=list(_STATUS_STYLES).index, default="")
         show_text(ui.frameLabel, logic.describeFrame(), _STATUS_STYLES[worst])
 
