@@ -17,6 +17,7 @@ def scene(caplog):
     vtkOutputWindow.SetInstance(errors)
     yield slicer.mrmlScene
     slicer.mrmlScene.Clear(0)
+    ShapeCatalogLogic().setWorkerPython(None)
     vtkOutputWindow.SetInstance(usual)
     assert not re.search("ERROR|Warning", errors.GetOutput()), errors.GetOutput()
     assert [record.message for record in caplog.get_records("call") if record.name.startswith("prereglib")] == []

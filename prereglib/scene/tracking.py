@@ -4,6 +4,7 @@ import time
 from collections.abc import Generator
 from dataclasses import replace
 
+from prereglib.io.recording import Images
 from prereglib.io.results import FrameResult, Result
 from prereglib.scene import display, inputs, results, source, state, timeline, watching
 from prereglib.scene.jobs import Task, runner
@@ -24,6 +25,7 @@ class Tracking:
         self._basis = results.tracked.basis if self._earlier else replace(self._wanted, marks={}, placements={})
         self._frames = self._span(direction)
         self._plotted_s, self._start_s, self._fresh = 0.0, time.monotonic(), False
+        self._taken: tuple[int, Images] | None = None
         self._asked, self._live_stamps = False, dict.fromkeys(source.EYES, 0)
 
     def task(self) -> Task:
@@ -106,22 +108,23 @@ class Tracking:
         display.pose_organs()
 
     def _idle(self) -> None:
-        """Do one thing: give the worker a live frame, or else show the last one finished, or else plot."""
+        """Give the worker a live frame if it waits for one. Then plot, or else show the last frame finished."""
         if self._asked:
             self._offer_live_frame()
+        self._taken = self._shown.take() or self._taken
         result = results.tracked.get()
-        if result is None or not self._fresh:
+        if result is None:
             return
-        if time.monotonic() > self._plotted_s + _PLOT_INTERVAL_S:
-            self._plotted_s = time.monotonic()
+        if self._fresh and time.monotonic() > self._plotted_s + _PLOT_INTERVAL_S:
+            self._plotted_s, self._fresh = time.monotonic(), False
             with state.changing():
                 timeline.plot_status()
-        elif (taken := self._shown.take()) and taken[0] in result.frames and (state.value("watch") or self._live):
-            self._fresh = False
-            display.show(*taken)
-        else:
-            self._fresh = False
-            display.pose_organs()
+        elif self._taken is not None and self._taken[0] in result.frames:
+            taken, self._taken = self._taken, None
+            if state.value("watch") or self._live:
+                display.show(*taken)
+            else:
+                display.pose_organs()  # The browser moves the organs as its sequences grow.
 
     def _offer_live_frame(self) -> None:
         """Only a picture that is new in every eye. Those that came and went while the worker was busy are dropped."""
