@@ -1,6 +1,6 @@
 """Patches cut from keyframes and anchored in the tissue. They never change, so they cannot drift."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -21,8 +21,7 @@ _FLOOR = 0.08
 CROSS = np.array([[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]]) * SIDE / 2
 
 
-@dataclass(frozen=True, eq=False)
-class Sighting:
+class Sighting(NamedTuple):
     """The anchors that one eye found in one frame."""
 
     which: np.ndarray

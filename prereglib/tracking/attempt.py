@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from prereglib.fitting.solver import Solution, State, Term, solve
+from prereglib.fitting.solver import Solution, solve
 from prereglib.tracking.eye import Eye
+from prereglib.tracking.motion import Motion
 from prereglib.tracking.outlook import Evidence, Outlook
 
 _FEWEST_PATCHES = 15
@@ -41,12 +42,13 @@ class Attempt:
         return self.textured or (self.evidence.patches_sought < 2 * _FEWEST_PATCHES and self.outlined)
 
 
-def attempt_from(
-    state: State, prior: Term, outlook: Outlook, eyes: Sequence[Eye], top_level: int, outlines: int
-) -> Attempt:
+def attempt_from(motion: Motion, outlook: Outlook, eyes: Sequence[Eye], top_level: int, outlines: int) -> Attempt:
     """Fit from `top_level` down. Coarse levels need only the left eye; the finest seeks edges in `outlines` eyes."""
+    state, prior, ripple = motion.state, motion.prior(), min(max(motion.drift, 1.2), 3.0)
     for level in range(top_level, 0, -1):
-        state = solve(state, [prior, *outlook.search(eyes[:1], state, level, 1).terms], 1).state
+        state = solve(state, [prior, *outlook.search(eyes[:1], state, level, 1).terms(ripple)], 1).state
     evidence = outlook.search(eyes, state, 0, outlines)
-    solution = solve(state, [prior, *evidence.terms], 1)
-    return Attempt(solution, evidence, evidence.texture.agreeing(solution.state))
+    solution = solve(state, [prior, *evidence.terms(ripple)], 1)
+    # Chance cannot find this many, so they may stray as far as tissue does. Fewer must follow the fit closely.
+    plenty = len(evidence.texture) > max(0.45 * evidence.patches_sought, 2 * _FEWEST_PATCHES)
+    return Attempt(solution, evidence, evidence.texture.agreeing(solution.state, 1.0 if plenty else 0.3))

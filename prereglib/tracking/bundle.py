@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_factor, cho_solve, solve_triangular
 from scipy.spatial import KDTree
 
 from prereglib.catalog.deformation import TissuePoints
@@ -17,13 +17,12 @@ from prereglib.fitting.solver import State, Term, linearise
 from prereglib.geometry.mesh import Mesh
 from prereglib.geometry.view import SurfacePoints
 from prereglib.tracking.anchors import Anchors
+from prereglib.tracking.motion import MEASURED_WEIGHTS
 from prereglib.tracking.organ import Organ
 from prereglib.tracking.recovery import Features
 from prereglib.tracking.texture import Texture
 
 LEAST_DRIFT = 0.25
-_MEASURED = 20
-"""About how many of the weights one keyframe determines."""
 _OWN = 0.05
 """The share of a keyframe's deformation, in variance, that is like no other keyframe's."""
 _SURFACE_MM = 0.3
@@ -47,7 +46,7 @@ class Keyframe:
 
 
 def adjust(organ: Organ, keyframes: Sequence[Keyframe], anchors: Anchors, first: Term, drift_size: float) -> np.ndarray:
-    """Take one Gauss-Newton step, in place, and return the covariance of the last keyframe's unknowns.
+    """Take one Gauss-Newton step, in place, and return the covariance of the first keyframe's unknowns.
 
     `first` is the first keyframe's own evidence and shape prior. `drift_size` is the usual standard deviation
     of another keyframe's weights from its weights.
@@ -89,7 +88,8 @@ def adjust(organ: Organ, keyframes: Sequence[Keyframe], anchors: Anchors, first:
         keyframe.state = keyframe.state.moved(part)
     anchors.axes_mm[slots] = keyframes[0].state.poses[0][:3, :3].T @ turned_from @ anchors.axes_mm[slots]
     anchors.last_found[np.setdiff1d(anchors.slots, slots)] = -1  # Nothing ties these to the corrected model.
-    return cho_solve((factor[0][-size:, -size:], True), np.eye(size), check_finite=False)
+    root = solve_triangular(factor[0], np.eye(len(gradient), size), lower=True, check_finite=False)
+    return root.T @ root
 
 
 def _hold_shapes(keyframes: Sequence[Keyframe], drift_size: float, hessian: np.ndarray, gradient: np.ndarray) -> None:
@@ -101,7 +101,7 @@ def _hold_shapes(keyframes: Sequence[Keyframe], drift_size: float, hessian: np.n
     weights = np.array([keyframe.state.weights for keyframe in keyframes])
     differences = np.eye(len(weights))[1:] - np.eye(len(weights))[0]
     drifts = differences @ weights / drift_size
-    covariance = drifts @ drifts.T / _MEASURED + LEAST_DRIFT**2 * np.eye(len(drifts))
+    covariance = drifts @ drifts.T / MEASURED_WEIGHTS + LEAST_DRIFT**2 * np.eye(len(drifts))
     covariance += _OWN * np.diag(covariance.diagonal())
     information = differences.T @ np.linalg.solve(covariance * drift_size**2, differences)
     unknowns = np.arange(len(gradient)).reshape(len(weights), -1)[:, 6:]

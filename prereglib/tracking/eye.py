@@ -1,5 +1,6 @@
 """One frame as the trackers read it: each eye's picture, and grey copies of the part that they look at."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,8 +12,8 @@ from prereglib.geometry.camera import Camera
 
 LEVELS = 3
 """Each level of grey has half the size of the one before."""
-_WORKING_FOCAL_PX = 550
-"""About the focal length at the finest level, so that a patch covers the same tissue at any resolution."""
+_WORKING_FOCAL_PX = 650
+"""The greatest focal length at the finest level, so that a patch covers the same tissue at any resolution."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +83,7 @@ class Eye:
     @cached_property
     def step(self) -> int:
         """How many recorded pixels make one pixel of the finest grey level."""
-        return 2 ** max(round(np.log2(self.camera.focal_px / _WORKING_FOCAL_PX)), 0)
+        return 2 ** max(math.ceil(math.log2(self.camera.focal_px / _WORKING_FOCAL_PX)), 0)
 
     def pyramid(self, around_px: np.ndarray, margin: int) -> Pyramid:
         return Pyramid(self.picture, around_px, self.step, margin)

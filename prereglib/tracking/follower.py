@@ -25,8 +25,9 @@ _SIZE_ERROR_MM = 0.6
 _GOOD_RMS_MM = 5.0
 """The greatest expected error of a `good` result, so that an error of 10 mm is rare among them."""
 _OUTLOOK_FRAMES = 20
-_LEARNING_FRAMES = 8
-_KEYFRAME_FRAMES = 20
+_LEARNING_FRAMES = 10
+_KEYFRAME_FRAMES = 16
+_PATIENCE_FRAMES = 60
 
 
 class Follower:
@@ -47,9 +48,9 @@ class Follower:
         self._keyframes = Keyframes(organ, table, state, evidence, drift_size)
         for _ in self._keyframes.add(eyes, state, look, now=0, steps=4):
             pass
-        self._motion = Motion(self._keyframes.newest, drift_size, time_s, settings.motion_prior)
+        self._motion = Motion(self._keyframes.first, drift_size, time_s, settings.motion_prior)
         self._work: Iterator[Correction | None] = iter(())
-        self._now = self._keyframe_due = self._patches = 0
+        self._now = self._colours_due = self._keyframe_made = self._keyframe_due = self._patches = 0
         self._calm, self._monocular = False, len(eyes) == 1
         self._trusted = registration.estimates[0].status == "good"
         self._renew_outlook(self._motion.state)
@@ -95,7 +96,7 @@ class Follower:
             self._renew_outlook(self._motion.state)
         # A second outline adds little to many patches.
         outlines = 1 if self._patches > IN_VIEW / 2 else len(eyes)
-        return attempt_from(self._motion.state, self._motion.prior(), self._outlook, eyes, top_level, outlines)
+        return attempt_from(self._motion, self._outlook, eyes, top_level, outlines)
 
     def _was_predicted(self, eye: Eye, state: State) -> bool:
         """Whether the finest level alone would have reached from the prediction to the result."""
@@ -117,34 +118,36 @@ class Follower:
     def _learn(self, eyes: Sequence[Eye], attempt: Attempt) -> None:
         """Adapt the colours, and do one part of the work on a keyframe."""
         self._keyframes.anchors.last_found[attempt.evidence.texture.slots[attempt.agreeing]] = self._now
-        if self._now % _LEARNING_FRAMES == 0:
+        if self._now >= self._colours_due:
+            self._colours_due = self._now + _LEARNING_FRAMES
             self._outlook.learn_colours(eyes[0], attempt.evidence, attempt.solution.state, self._now)
         if self._now >= self._keyframe_due:
             self._keyframe_due = self._now + 4
             if self._wants_keyframe(attempt):
-                self._keyframe_due = self._now + _KEYFRAME_FRAMES
-                self._work = self._keyframes.add(eyes, attempt.solution.state, self._look, self._now, steps=2)
+                self._keyframe_made, self._keyframe_due = self._now, self._now + _KEYFRAME_FRAMES
+                self._work = self._keyframes.add(eyes, attempt.solution.state, self._look, self._now, steps=1)
         correction = next(self._work, False)
-        if correction is not False:
-            self._outlook_due = 0
-            self._keyframe_due = max(self._keyframe_due, self._now + 2)
         if correction:
-            self._motion.correct(*correction, self._keyframes.resting_weights)
+            self._motion.correct(*correction, self._keyframes.first.weights)
+        if correction is not False:
+            self._keyframe_due = max(self._keyframe_due, self._now + 2)
+            self._renew_outlook(self._motion.state)
 
     def _wants_keyframe(self, attempt: Attempt) -> bool:
-        """From a new viewpoint, or now and then while patches are scarce. Never on thin evidence, which would stick."""
-        if attempt.patches < 0.3 * attempt.evidence.patches_sought and not attempt.outlined:
+        """From a new viewpoint, or while patches are scarce. Smoke and tools are given time to clear."""
+        waited = self._now - self._keyframe_made > _PATIENCE_FRAMES
+        if attempt.patches < (0.3 if waited else 0.65) * attempt.evidence.patches_sought:
             return False
-        scarce = attempt.patches < IN_VIEW / 3 and self._now % (3 * _KEYFRAME_FRAMES) < 4
-        return scarce or self._keyframes.is_new_view(attempt.solution.state)
+        return (waited and attempt.patches < IN_VIEW / 2) or self._keyframes.is_new_view(attempt.solution.state)
 
     def _renew_outlook(self, state: State) -> None:
         self._outlook = Outlook(
             self._organ, self._look(state), self._keyframes.anchors, self._table, state, sparse=True
         )
         self._outlook_due = self._now + _OUTLOOK_FRAMES
+        self._outlook.boundary(0)  # Found now, so that the next frame is a quick one.
         turn = np.eye(state.size)
-        turn[:3, :3] = turn[3:6, 3:6] = state.poses[0][:3, :3] @ self._keyframes.newest.poses[0][:3, :3].T
+        turn[:3, :3] = turn[3:6, 3:6] = state.poses[0][:3, :3] @ self._keyframes.first.poses[0][:3, :3].T
         self._registration_covariance = turn @ self._keyframes.covariance @ turn.T
         # The status speaks for the part in view.
         in_view = self._outlook.tissue[::12] or self._organ.vertices[::100]

@@ -16,7 +16,7 @@ from prereglib.tracking.outlook import Outlook
 from prereglib.tracking.recovery import relocate, remember
 
 _MOST = 6
-_NEW_VIEW = 0.06
+_NEW_VIEW = 0.07
 """How far the camera must be from every keyframe's, as a share of its distance from the organ."""
 _SAME_SIDE = np.cos(np.radians(15))
 """Eyes that look in nearly the same direction share their anchors, and confirm each other's."""
@@ -32,20 +32,16 @@ class Keyframes:
         """`evidence` is all that the first frame's registration rests on, its shape prior included."""
         self.anchors = Anchors(len(state.weights))
         self.covariance = np.zeros((state.size, state.size))
-        """Of the newest keyframe's state: the registration's error, which no later frame's patches can see."""
+        """Of the first keyframe's state: the registration's error, which a frame's own patches cannot see."""
         self._organ, self._table = organ, table
         self._drift_size = drift_size
         self._frames: list[Keyframe] = []
         equations = linearise(state, evidence)
-        self._first = GaussianPrior(state.poses[0], equations.hessian, state.weights, slope=equations.gradient)
+        self._evidence = GaussianPrior(state.poses[0], equations.hessian, state.weights, slope=equations.gradient)
 
     @property
-    def newest(self) -> State:
-        return self._frames[-1].state
-
-    @property
-    def resting_weights(self) -> np.ndarray:
-        return self._frames[0].state.weights
+    def first(self) -> State:
+        return self._frames[0].state
 
     def is_new_view(self, state: State) -> bool:
         return min(_separation(state, keyframe.state) for keyframe in self._frames) > _NEW_VIEW
@@ -84,7 +80,7 @@ class Keyframes:
 
         for _ in range(steps):
             before = keyframe.state
-            self.covariance = adjust(self._organ, self._frames, self.anchors, self._first, self._drift_size)
+            self.covariance = adjust(self._organ, self._frames, self.anchors, self._evidence, self._drift_size)
             yield before, keyframe.state
 
     def relocate(self, eye: Eye, now: int) -> np.ndarray | None:

@@ -16,8 +16,10 @@ _PUSH_POWERS = np.kron([[4, 3], [3, 2]], np.ones((6, 6), int))
 _STILL = 1e-8 * np.eye(12)
 _UNKNOWN = np.repeat([0.3, 30.0], 3)
 """Standard deviations of a pose that nothing predicts."""
+MEASURED_WEIGHTS = 20
+"""About how many of the weights one frame determines."""
 _LEARNING = 0.015
-_NOVEL, _HABIT = 0.4, 1.5
+_NOVEL, _HABIT = 0.7, 0.5
 """The weights' covariance blends the catalog's with that of the shapes seen lately. What is left in view under a
 tool then moves the rest of the organ as it did in earlier breaths."""
 _RELAXATION_S = 1.5
@@ -47,6 +49,12 @@ class Motion:
         """Whether the robot's log places the organ in this frame."""
         return self._camera_to_base is not None and self._place is not None
 
+    @property
+    def drift(self) -> float:
+        """How far the shape now is from its rest, as a share of the usual."""
+        offset = self.state.weights - self.resting_weights
+        return float(np.sqrt(offset @ offset / MEASURED_WEIGHTS / self._drift[0, 0]))
+
     def predict(self, time_s: float, camera_to_base: np.ndarray | None) -> None:
         """Move `state` on to the next frame, which may be an earlier one."""
         self._elapsed_s = elapsed_s = time_s - self._time_s
@@ -64,7 +72,7 @@ class Motion:
             # The log is noisier than the filter in slow motion, and knows better in a swing.
             logged = self._place.ct_to_camera(camera_to_base)
             if (np.abs(step_between(pose, logged, pivot_mm)) > LOG_ERROR).any():
-                self.restart(pose := logged)
+                self.restart(pose := logged, LOG_ERROR)
         self._camera_to_base = camera_to_base if self._predictive else None
         kept = np.exp(-max(abs(elapsed_s), 1e-3) / _RELAXATION_S)
         self._weights_covariance = kept**2 * self._weights_covariance + (1 - kept**2) * (
@@ -102,14 +110,13 @@ class Motion:
             self.restart(self._last_seen)
         else:
             self._place.unseen(self._elapsed_s)
-            self.restart(self._place.ct_to_camera(self._camera_to_base))
-            self._covariance[:6, :6] = np.diag(LOG_ERROR**2)
+            self.restart(self._place.ct_to_camera(self._camera_to_base), LOG_ERROR)
 
-    def restart(self, pose: np.ndarray) -> None:
+    def restart(self, pose: np.ndarray, error: np.ndarray = _UNKNOWN) -> None:
         """Jump to a rough pose, with no known velocity."""
         self.state = State((pose,), self.state.weights, self.state.pivot_mm)
         self._velocity = np.zeros(6)
-        self._covariance = np.diag(np.r_[_UNKNOWN, 10 * _SPEED] ** 2)
+        self._covariance = np.diag(np.r_[error, 10 * _SPEED] ** 2)
 
     def correct(self, before: State, after: State, resting_weights: np.ndarray) -> None:
         """Apply the change that a recent keyframe underwent."""

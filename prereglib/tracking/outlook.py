@@ -10,12 +10,13 @@ from prereglib.fitting.solver import State
 from prereglib.geometry.pose import step_between, transform
 from prereglib.registration.annotation import BACKGROUND
 from prereglib.tracking.anchors import CROSS, IN_VIEW, Anchors, Sighting
-from prereglib.tracking.boundaries import Boundary, find_boundary, project
+from prereglib.tracking.boundaries import Boundary, Projection, find_boundary, project
 from prereglib.tracking.colours import ColourTable
 from prereglib.tracking.eye import Eye
 from prereglib.tracking.organ import Organ, Sight
 from prereglib.tracking.texture import Texture, fuse
 
+_ENOUGH = 0.6
 _MAX_TURN = np.radians(3)
 _MAX_SHIFT_MM = 6.0
 
@@ -31,9 +32,8 @@ class Evidence:
     """The most anchors that one eye should show."""
     edges_sought: int
 
-    @property
-    def terms(self) -> list[Matches]:
-        return [self.texture.matches(), *self.edges]
+    def terms(self, ripple: float) -> list[Matches]:
+        return [self.texture.matches(ripple), *self.edges]
 
 
 class Outlook:
@@ -77,7 +77,7 @@ class Outlook:
             if boundary:
                 points_mm = np.concatenate([points_mm, transform(pose, boundary.tissue.at(state.weights))])
             seen = project(eye.camera, transform(eye.camera.left_to_eye, points_mm))
-            sightings.append(self._anchors.find(eye, level, self.slots, which, seen[:count], pose))
+            sightings.append(self._find(eye, level, which, seen[:count], pose))
             shown = eye.shows(seen.pixels)
             patches_sought = max(patches_sought, int(np.count_nonzero(shown[:count])))
             if boundary:
@@ -85,6 +85,15 @@ class Outlook:
                 edges_sought += int(np.count_nonzero(shown[count:]))
         texture = fuse(self.slots, self.tissue, anchors_mm, sightings)
         return Evidence(texture, edges, sightings, patches_sought, edges_sought)
+
+    def _find(self, eye: Eye, level: int, which: np.ndarray, seen: Projection, pose: np.ndarray) -> Sighting:
+        """Smooth tissue, blur and noise leave little at the finest level, so what it misses is sought one level up."""
+        found = self._anchors.find(eye, level, self.slots, which, seen, pose)
+        if level or len(found.which) >= _ENOUGH * len(which):
+            return found
+        missed = ~np.isin(which, found.which)
+        more = self._anchors.find(eye, 1, self.slots, which[missed], seen[missed], pose)
+        return Sighting(*map(np.concatenate, zip(found, more, strict=True)))
 
     def learn_colours(self, eye: Eye, evidence: Evidence, state: State, now: int) -> None:
         """From the left eye. Only patches just recognised teach the organ's colours, so no occluder can."""

@@ -6,13 +6,13 @@ from prereglib.geometry.pose import invert, nudge, step_between
 
 LOG_ERROR = np.repeat([0.02, 3.0], 3)
 """Standard deviations of a pose carried by the log: its kinematics, the hand-eye transform, and breathing."""
-_HALF_BREATH_S = 1.5
+_PHASE_S = 0.5
 _MEMORY_FRAMES = 300
 
 
 class PlaceInBase:
     def __init__(self, ct_to_base: np.ndarray, pivot_mm: np.ndarray) -> None:
-        self._latest = self._usual = ct_to_base
+        self._latest = self._recent = self._usual = ct_to_base
         self._pivot_mm = pivot_mm
         self._count = 1
 
@@ -22,14 +22,16 @@ class PlaceInBase:
     def seen(self, ct_to_base: np.ndarray) -> None:
         self._count = min(self._count + 1, _MEMORY_FRAMES)
         self._latest, self._usual = ct_to_base, self._towards(self._usual, ct_to_base, 1 / self._count)
+        self._recent = self._towards(self._recent, ct_to_base, max(1 / self._count, 0.1))
 
     def unseen(self, elapsed_s: float) -> None:
-        """As the breath's phase is forgotten, the best guess returns to the organ's mean place."""
-        self._latest = self._towards(self._latest, self._usual, 1 - np.exp(-2 * abs(elapsed_s) / _HALF_BREATH_S))
+        """The last sighting, made in mid-swing, is not to be relied on. As the breath's phase is forgotten, the best
+        guess goes from the organ's recent place to its mean place."""
+        self._latest = self._recent = self._towards(self._recent, self._usual, 1 - np.exp(-abs(elapsed_s) / _PHASE_S))
 
     def correct(self, change: np.ndarray) -> None:
         """Apply a change of registration, given in the CT's frame."""
-        self._latest, self._usual = self._latest @ change, self._usual @ change
+        self._latest, self._recent, self._usual = self._latest @ change, self._recent @ change, self._usual @ change
 
     def _towards(self, start: np.ndarray, end: np.ndarray, share: float) -> np.ndarray:
         return nudge(start, share * step_between(start, end, self._pivot_mm), self._pivot_mm)

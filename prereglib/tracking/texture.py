@@ -14,8 +14,6 @@ from prereglib.tracking.anchors import Sighting
 _RIPPLE_MM = 0.3
 """Deformation finer than the modes. It moves an anchor alike in every eye, so it leaves stereo depth its worth.
 Without it, the fit would chase a tool's dent by bending the organ's hidden side."""
-_AGREEMENT = 0.3
-"""The share of that ripple within which patches must follow a fit to show that it is not a chance one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +35,9 @@ class Texture:
         """The term, for deformation of this many times the usual size."""
         return Matches(self.tissue, _planes(self.sums, self.points_mm, ripple * _RIPPLE_MM), IN_SPACE)
 
-    def agreeing(self, state: State) -> np.ndarray:
+    def agreeing(self, state: State, ripple: float) -> np.ndarray:
         """Whether each anchor was found where a state puts it."""
-        residuals = self.matches(_AGREEMENT).residuals(state)
+        residuals = self.matches(ripple).residuals(state)
         return np.einsum("nr,nr->n", residuals, residuals) < 9
 
 
