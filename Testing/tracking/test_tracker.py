@@ -20,8 +20,6 @@ from prereglib.tracking.settings import TrackingSettings
 from prereglib.tracking.smoothing import smooth
 from prereglib.tracking.tracker import Tracker
 
-pytestmark = pytest.mark.xdist_group("tracker")
-
 
 class Operation:
     def __init__(self, scene):
