@@ -146,7 +146,7 @@ def test_an_edited_valid_region_reaches_the_job(opened, registration):
     assert inputs.gather().regions == {}
 
 
-def test_editing_a_segment_outdates_the_model_and_tells_the_panels(opened, catalog):
+def test_editing_a_segment_outdates_the_model_and_tells_the_panels(opened, catalog, registration):
     heard = []
     tag = catalog.getParameterNode().AddObserver(vtkCommand.ModifiedEvent, lambda *_: heard.append(catalog.outdated()))
     node = catalog.node("segmentation")
@@ -156,6 +156,7 @@ def test_editing_a_segment_outdates_the_model_and_tells_the_panels(opened, catal
     coordinates.set_segment(node, segment_id, mask)
     catalog.getParameterNode().RemoveObserver(tag)
     assert heard[-1]
+    assert "Build the catalog again" in registration.waitingFor("register")
 
 
 def test_deleted_outputs_are_made_again(tracked, tracking, scene):

@@ -48,6 +48,7 @@ def test_a_moved_video_is_asked_for_and_only_it_is_accepted(tracked, tracking, s
     assert tracking.missingVideos() == [str(folder / "left.mp4"), str(folder / "right.mp4")]
     assert "Locate the video" in tracking.waitingFor("track")
     assert tracking.status() == "good"
+    assert (tracking.export(tmp_path / "out", "poses") / "poses.csv").is_file()
     with pytest.raises(InputError, match="not the video that this scene was made from"):
         tracking.relocateVideo(moved / "right.mp4", moved / "left.mp4")
     tracking.relocateVideo(moved / "left.mp4", moved / "right.mp4")

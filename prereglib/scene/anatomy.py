@@ -136,6 +136,13 @@ def anatomy() -> Anatomy:
     return _attached[key]
 
 
+def up_to_date() -> Anatomy:
+    """`anatomy`, unless the model would show shapes that the user has since changed or moved."""
+    if is_outdated():
+        raise InputError("The anatomy or its settings have changed. Build the catalog again in ShapeCatalog.")
+    return anatomy()
+
+
 def forget() -> None:
     _attached.clear()
     _shape_digest.cache_clear()

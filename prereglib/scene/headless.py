@@ -7,7 +7,9 @@ from functools import cache
 from types import SimpleNamespace
 
 import slicer
-import vtk  # All of it, as the application has. `slicer.util` would otherwise import it in the middle of a job.
+
+# All of VTK, as the application has. `slicer.util` would otherwise import it in the middle of a job.
+import vtk  # type: ignore[import-untyped]
 
 _LOGICS = {
     "Colors": "vtkSlicerColorLogic",

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
 
 from prereglib.errors import InputError
 from prereglib.io.case import OutputSection
@@ -18,8 +17,6 @@ from prereglib.workflow.worker_inputs import SceneInputs
 REGISTRATION_KEYS = {"rigid": "rigid", "viewRangeDeg": "view_range_deg", "useStereo": "stereo"}
 TRACKING_KEYS = {"rigidTracking": "rigid", "motionPrior": "motion_prior", "smooth": "smooth"}
 """The case file's key for each of the panels' settings."""
-
-_slot_numbers = count()
 
 
 def registration_settings() -> RegistrationSettings:
@@ -81,7 +78,14 @@ def gather(annotations: Sequence[Annotation] | None = None) -> SceneInputs:
     if empty := [eye for eye, region in regions.items() if not region.any()]:
         raise InputError(f"The {empty[0]} eye's valid region is empty. Paint it, or go back to the automatic one.")
     return SceneInputs(
-        job, footage, source.times_s(), regions, camera.network.get(), state.value("checkStereo"), new_slot()
+        job,
+        footage,
+        source.times_s(),
+        regions,
+        camera.network.get(),
+        check_stereo=state.value("checkStereo"),
+        video_is_missing=bool(source.missing_paths()),
+        slot=frame_slot("asked"),
     )
 
 
@@ -112,10 +116,12 @@ def marks_are_as_in(kept: results.KeptResult, frame: int) -> bool:
     return kept.basis.marks.get(str(frame)) == marks_digest(frame, marks.annotations(frame))
 
 
-def new_slot() -> FrameSlot:
-    """Shared memory for one frame of the pictures in use."""
-    width, height = source.required().size
-    return FrameSlot(runner.worker.folder / f"frame-{next(_slot_numbers)}", source.eyes(), (width, height))
+def frame_slot(purpose: str) -> FrameSlot:
+    """Empty shared memory for one frame of the pictures in use. One job after another uses the same."""
+    (width, height), eyes = source.required().size, source.eyes()
+    slot = FrameSlot(runner.worker.folder / f"{purpose}-{len(eyes)}-{width}-{height}", eyes, (width, height))
+    slot.take()
+    return slot
 
 
 def frame_server(inputs: SceneInputs) -> Handler:

@@ -49,7 +49,7 @@ class Logic:
     needs: ClassVar[dict[str, tuple[Check, ...]]] = {
         "openCase": (idle,),
         "openDemo": (idle,),
-        "saveCase": (idle, anatomy.anatomy, _saveable),
+        "saveCase": (idle, anatomy.up_to_date, _saveable),
     }
     """What each action needs, in the order in which the user is told."""
 

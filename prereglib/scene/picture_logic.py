@@ -163,11 +163,12 @@ class PictureLogic(Logic):
         """Any format that a case takes. One that stores no picture size needs the pictures to be open."""
         self._require("loadCalibration")
         stored, footage = load_calibration([absolute(each) for each in (path, right) if each]), source.footage()
-        if stored.size is None and not (footage and stored.suits((footage.size[0], footage.size[1]))):
+        size = (footage.size[0], footage.size[1]) if footage else None
+        if stored.size is None and not (size and stored.suits(size)):
             raise InputError(
                 f"{stored.source} does not store its picture's size. Open pictures of the size that was calibrated."
             )
-        self._changed(source.use_rig, stored.rig(footage and (footage.size[0], footage.size[1])))
+        self._changed(source.use_rig, stored.rig(size))
 
     def calibrationFits(self) -> bool:
         """False only if there are both a calibration and pictures, and they differ in size."""
@@ -209,7 +210,7 @@ class PictureLogic(Logic):
         from prereglib.calibration.board import Board
 
         self._require("calibrate")
-        arguments = {"left": absolute(left), "right": right and absolute(right), "layout": layout}
+        arguments: dict[str, Any] = {"left": absolute(left), "right": right and absolute(right), "layout": layout}
         arguments |= {"board": Board(columns, rows, squareMm, markerMm), "swap_eyes": swapEyes}
         return runner.start("calibrate", Task("worker_tasks:calibrate", arguments, {"done": self._calibrated}), wait)
 
@@ -315,6 +316,8 @@ def _by_eye(left: Any, right: Any) -> dict[str, Any]:
 
 
 def _files(given: File | Sequence[File] | None) -> list[Path]:
-    if isinstance(given, str | Path) and given:
+    if not given:
+        return []
+    if isinstance(given, str | Path):
         return picture_files(absolute(given)) if absolute(given).is_dir() else [absolute(given)]
-    return [absolute(path) for path in given or ()]
+    return [absolute(path) for path in given]

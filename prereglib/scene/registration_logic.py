@@ -67,7 +67,7 @@ def _trained() -> None:
 class ContourRegistrationLogic(ResultLogic):
     module = "ContourRegistration"
     needs = ResultLogic.needs | {
-        "register": (idle, anatomy.anatomy, source.require_files, inputs.require_calibration, _marked),
+        "register": (idle, anatomy.up_to_date, source.require_files, inputs.require_calibration, _marked),
         "outlineFromClicks": (idle, anatomy.organ_name, source.require_files),
         "outlineFromPatches": (idle, anatomy.organ_name, source.require_files, _patched),
         "bringIntoView": (anatomy.anatomy, inputs.require_calibration),

@@ -29,8 +29,10 @@ def _result_key() -> str:
 
 
 class ResultLogic(PictureLogic):
-    needs = PictureLogic.needs | dict.fromkeys(
-        ("evaluate", "writeReport", "export", "saveResults"), (idle, _result, source.require_files)
+    needs = (
+        PictureLogic.needs
+        | dict.fromkeys(("writeReport", "export", "saveResults"), (idle, _result))
+        | {"evaluate": (idle, _result, source.require_files)}
     )
 
     def result(self) -> Result | None:
@@ -84,6 +86,10 @@ class ResultLogic(PictureLogic):
         kinds = [kinds] if isinstance(kinds, str) else list(kinds)
         if not kinds or set(kinds) - self.exportKinds().keys():
             raise InputError(f"Choose what to export from {', '.join(self.exportKinds())}.")
+        if "overlay" in kinds:
+            if self.source() == "live":
+                raise InputError("A live source's frames are not kept, so there is no overlay to export.")
+            source.require_files()
         if "ct" in kinds and state.node("ct") is None:
             raise InputError("Choose the CT in ShapeCatalog, to export it deformed.")
         # That node has the CT's parent transforms applied, and ours only above it.

@@ -118,7 +118,8 @@ def checked(kind: type[Settings], content: dict[str, Any]) -> Settings:
     return validated(kind, content, Path("Settings"))
 
 
-def node(role: str) -> Node | None:
+def node(role: str) -> Node:
+    """The node that has a role, or None."""
     return _holder(role).GetNodeReference(role)
 
 
@@ -205,8 +206,8 @@ def digest(*parts: object) -> str:
     """A checksum of JSON values and arrays, to notice that an input has changed."""
 
     def summary(array: np.ndarray) -> tuple:
-        # Adding zero makes -0.0 the same as 0.0, which a saved scene does not tell apart.
-        values = np.round(array, 4) + 0.0 if array.dtype.kind == "f" else array
+        # Saving a scene changes last digits. The odd offset keeps round numbers away from the edges of the steps.
+        values = np.floor(1e4 * array.astype(float) + 1 / np.pi) if array.dtype.kind == "f" else array
         return array.shape, zlib.crc32(np.ascontiguousarray(values).data)
 
     return f"{zlib.crc32(json.dumps(parts, default=summary, sort_keys=True).encode()):08x}"

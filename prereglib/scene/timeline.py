@@ -93,7 +93,9 @@ def plot_status() -> None:
     frames, status, radii_mm = results.tracked.columns("frame", "status", "target_radius95_mm")
     status = status.max(axis=1)
     radius_mm = np.where(status == STATUSES.index("lost"), 0, np.nan_to_num(radii_mm).max(axis=1))
-    columns = {name: np.where(status == index, radius_mm, np.nan) for index, name in enumerate(STATUSES)}
+    columns: dict[str, np.ndarray] = {
+        name: np.where(status == index, radius_mm, np.nan) for index, name in enumerate(STATUSES)
+    }
     table = tables.set_columns("statusTable", "Tracking status", {"Frame": frames, **columns})
     tables.set_plot("statusPlot", table, "95% radius (mm)", dots=True)
 

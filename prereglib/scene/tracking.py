@@ -7,7 +7,7 @@ from dataclasses import replace
 from prereglib.io.recording import Images
 from prereglib.io.results import FrameResult, Result
 from prereglib.scene import display, inputs, results, source, state, timeline, watching
-from prereglib.scene.jobs import Task, runner
+from prereglib.scene.jobs import Handler, Task, runner
 from prereglib.workflow.worker_inputs import NEWEST
 
 _PLOT_INTERVAL_S = 1.0
@@ -18,7 +18,7 @@ class Tracking:
         self._inputs = inputs.gather()
         self._live = self._inputs.footage.kind == "live"
         self._wanted = inputs.basis(self._inputs)
-        self._shown, self._serve = inputs.new_slot(), inputs.frame_server(self._inputs)
+        self._shown, self._serve = inputs.frame_slot("shown"), inputs.frame_server(self._inputs)
         results.tracked.unshare()
         self._earlier, self._redo = (None, []) if restart or self._live else self._resumable()
         # A corrected frame counts as done only once its result has arrived.
@@ -29,7 +29,7 @@ class Tracking:
         self._asked, self._live_stamps = False, dict.fromkeys(source.EYES, 0)
 
     def task(self) -> Task:
-        handlers = {"question": self._answer, "result": self._on_result, "row": self._on_row}
+        handlers: dict[str, Handler] = {"question": self._answer, "result": self._on_result, "row": self._on_row}
         handlers |= {"done": self._on_done, "ended": self._on_end}
         arguments = {"inputs": self._inputs, "shown": self._shown}
         if not self._live:
@@ -71,7 +71,7 @@ class Tracking:
         if not self._live and (result := results.tracked.get()) is not None:
             timeline.add(result, found)
 
-    def _on_done(self, result: Result) -> Generator:
+    def _on_done(self, result: Result) -> Generator[None, None, Result]:
         self._basis = self._with_done([frame for frame in self._inputs.job.marked_frames if frame in self._frames])
         yield from self._replace(result)
         return result

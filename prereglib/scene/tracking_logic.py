@@ -42,7 +42,7 @@ def _tracked() -> None:
 class PreopIntraopSegLogic(ResultLogic):
     module = "PreopIntraopSeg"
     needs = ResultLogic.needs | {
-        "track": (idle, anatomy.anatomy, _video, inputs.require_calibration, _started),
+        "track": (idle, anatomy.up_to_date, _video, inputs.require_calibration, _started),
         "previewProbabilities": (idle, anatomy.anatomy, source.require_files, inputs.require_calibration, _sampled),
         "jumpToDoubtful": (_tracked,),
     }
@@ -108,7 +108,7 @@ class PreopIntraopSegLogic(ResultLogic):
         """Show the start of the next stretch that is not good, or with -1 of the last. None if there is none."""
         self._require("jumpToDoubtful")
         frames, statuses = results.tracked.columns("frame", "status")
-        unsure = statuses.any(axis=1)
+        unsure = statuses.max(axis=1) > 0
         starts = frames[unsure & np.append(True, ~unsure[:-1])]
         beyond = starts[starts > self.frame()] if step > 0 else starts[starts < self.frame()][::-1]
         if not len(beyond):

@@ -133,16 +133,16 @@ def write_case(
 def write_results(link: Link, inputs: SceneInputs, result: Result, folder: Path, output: OutputSection) -> Path:
     from prereglib.workflow.run import write_result
 
-    with open_job(inputs, link.ask) as job:
-        write_result(_with_pictures(job, inputs), result, folder, output, progress=link.progress)
+    with _replayable(link, inputs) as job:
+        write_result(job, result, folder, output, progress=link.progress)
     return folder
 
 
 def export(link: Link, inputs: SceneInputs, result: Result, folder: Path, kinds: Collection[str], **rest: Any) -> Path:
     from prereglib.workflow.exports import export
 
-    with open_job(inputs, link.ask) as job:
-        export(result, folder, kinds, recording=_with_pictures(job, inputs).recording, progress=link.progress, **rest)
+    with _replayable(link, inputs) as job:
+        export(result, folder, kinds, recording=job.recording, progress=link.progress, **rest)
     return folder
 
 
@@ -150,9 +150,8 @@ def write_report(link: Link, inputs: SceneInputs, result: Result, path: Path, ev
     from prereglib.review.report import key_frames, write_report
 
     link.progress("Writing the report", 0, 0)
-    with open_job(inputs, link.ask) as job:
-        shown = _with_pictures(job, inputs)
-        pictures = {frame: shown.images(frame) for frame in key_frames(result.frames)} if shown.recording else {}
+    with _replayable(link, inputs) as job:
+        pictures = {frame: job.images(frame) for frame in key_frames(result.frames)} if job.recording else {}
     write_report(path, result, pictures=pictures, evaluation=evaluation)
     return path
 
@@ -166,9 +165,10 @@ def evaluate(link: Link, inputs: SceneInputs, result: Result, truth: Path | None
         return evaluate(result, truth, ready_to_fit(link, inputs, job), progress=link.progress)
 
 
-def _with_pictures(job: Job, inputs: SceneInputs) -> Job:
-    """A live source's frames are gone once they have been tracked."""
-    return replace(job, recording=None) if inputs.footage.kind == "live" else job
+def _replayable(link: Link, inputs: SceneInputs) -> Job:
+    """With no recording if the frames are gone: those of a live source, or of a video that has moved."""
+    gone = inputs.footage.kind == "live" or inputs.video_is_missing
+    return inputs.job if gone else open_job(inputs, link.ask)
 
 
 def _trimmed(shape: Shape) -> Shape:
@@ -207,7 +207,8 @@ def _write_camera(folder: Path, inputs: SceneInputs) -> dict[str, Any]:
         write_mask(folder / f"valid-{eye}.png", region)
         section["valid_region" if eye == "left" else "valid_region_right"] = f"valid-{eye}.png"
     if (poses := job.camera_poses) is not None:
-        write_camera_poses(folder / "camera-poses.csv", poses.times_s, [poses.at(time_s) for time_s in poses.times_s])
+        camera_to_base = np.array([poses.at(time_s) for time_s in poses.times_s])
+        write_camera_poses(folder / "camera-poses.csv", poses.times_s, camera_to_base)
         section |= {"poses": "camera-poses.csv", "poses_unit": "mm"}
     return section
 

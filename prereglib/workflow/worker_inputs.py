@@ -60,6 +60,7 @@ class SceneInputs:
     """The valid region of each eye in which the user edited it."""
     network: NetworkWeights | None
     check_stereo: bool
+    video_is_missing: bool
     slot: FrameSlot
     """Where the application puts a frame that it is asked for."""
 
