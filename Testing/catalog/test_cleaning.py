@@ -15,7 +15,7 @@ from catalog_shapes import (
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prereglib.catalog import cleaning
+from prereglib.catalog import solid
 from prereglib.catalog.cleaning import clean_organs
 from prereglib.catalog.fill import fill
 from prereglib.catalog.repair import join, manifold, repair
@@ -30,7 +30,7 @@ MIRRORED_MM = CENTRE_MM * [-1, 1, 1]
 @pytest.fixture
 def _coarse(monkeypatch):
     """A coarser working lattice, for tests of what is chosen rather than of how exactly."""
-    monkeypatch.setattr(cleaning, "WORKING_VOXELS", 6e4)
+    monkeypatch.setattr(solid, "WORKING_VOXELS", 6e4)
 
 
 coarse = pytest.mark.usefixtures("_coarse")

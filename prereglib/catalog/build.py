@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from prereglib.catalog.anatomy import find_owners
-from prereglib.catalog.cleaning import CleanOrgan, clean_organs
+from prereglib.catalog.cleaning import clean_organs
 from prereglib.catalog.deformation import GridModes
 from prereglib.catalog.imported import Imported, imported_displacements
 from prereglib.catalog.model import Catalog, OrganModel
 from prereglib.catalog.modes import extend_to_grid, principal_modes, unfolding_scales
 from prereglib.catalog.settings import GENERIC_LOADS, CatalogSettings, Side
 from prereglib.catalog.simulation import simulate
+from prereglib.catalog.solid import CleanOrgan
 from prereglib.catalog.tissue import Tissue, lay_out
 from prereglib.catalog.volume import Shape
 from prereglib.errors import InputError

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from prereglib.catalog.cleaning import CleanOrgan
 from prereglib.catalog.elasticity import CellBody
+from prereglib.catalog.solid import CleanOrgan
 from prereglib.catalog.volume import lattice_around
 
 FULL_CELLS = 1100

@@ -20,7 +20,7 @@ from prereglib.progress import Progress, silent
 from prereglib.workflow.cache import cache_key, cached
 
 if TYPE_CHECKING:
-    from prereglib.catalog.cleaning import CleanOrgan
+    from prereglib.catalog.solid import CleanOrgan
 
 BUILDING_CODE = ("catalog", "geometry/mesh.py", "io/anatomy*.py", "io/model_file.py", "workflow/prepare.py")
 SAME_ANATOMY_MM = 0.5
