@@ -29,7 +29,7 @@ from prereglib.registration.still import OrganMarks, Still
 from prereglib.registration.surface import PosedSurface
 from prereglib.registration.terms import SilhouetteTerm
 from prereglib.registration.traces import OCCLUDED_BY_TOOL, Trace
-from prereglib.registration.verdict import judge
+from prereglib.registration.verdict import conclude
 
 if TYPE_CHECKING:
     from prereglib.registration.nrivr.estimator import PoseNetwork
@@ -79,21 +79,11 @@ def register_as_published(
         progress(step, len(stills), len(stills) + 1)
         solutions.append(_icp(State(tuple(poses), rest, starts[0][0].state.pivot_mm), [*terms, stiffness]))
     solutions.sort(key=surprise)
-    solutions[0].equations.hessian /= _OVERCONFIDENCE
     shown = solutions[0].state
     if settings.rigid:  # The deformable fit still serves, to say how wrong a rigid one may be.
         shown = replace(_icp(replace(shown, weights=rest[:0]), terms).state, weights=rest)
-    verdicts = [judge(sighting, view, solutions, shown) for view, sighting in enumerate(sightings)]
     progress(step, len(stills) + 1, len(stills) + 1)
-    return Registration(
-        model,
-        [verdict.estimate for verdict in verdicts],
-        [residual for verdict in verdicts for residual in verdict.landmarks],
-        [residual for verdict in verdicts for residual in verdict.lines],
-        [rival for verdict in verdicts for rival in verdict.rivals],
-        [note for verdict in verdicts for note in verdict.notes],
-        list(sightings[0].evidence),
-    )
+    return conclude(model, sightings, solutions, shown, _OVERCONFIDENCE)
 
 
 def align_rigidly(sighting: Sighting, network: "PoseNetwork | None", start: np.ndarray | None = None) -> list[Solution]:
