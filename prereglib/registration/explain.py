@@ -33,7 +33,11 @@ DRAG_INFORMATION = np.diag(1 / np.array([0.35, 0.35, 0.35, 30, 30, 50]) ** 2)
 
 
 def explain(
-    sighting: Sighting, start: np.ndarray | None, network: "PoseNetwork | None", tick: Callable[[], None]
+    sighting: Sighting,
+    usual: ViewPrior,
+    start: np.ndarray | None,
+    network: "PoseNetwork | None",
+    tick: Callable[[], None],
 ) -> list[Solution]:
     """The distinct fits to a still, best first. `tick` is called often, and may raise to cancel."""
     surface, settings, eyes = sighting.surface, sighting.settings, sighting.eyes
@@ -44,9 +48,9 @@ def explain(
     def fit(poses: Sequence[np.ndarray]) -> list[Solution]:
         return refine([State((pose,), np.zeros(0), surface.centre_mm) for pose in poses], COARSE)
 
-    def search(eye: EyeEvidence, half_ranges_deg: tuple[float, float, float] | None) -> list[np.ndarray]:
+    def search(eye: EyeEvidence, views: ViewPrior | None) -> list[np.ndarray]:
         traces = sighting.traces[eye.eye]
-        return list(search_views(surface.mesh, sighting.marks.curves, eye, traces, half_ranges_deg, settings.seed))
+        return list(search_views(surface.mesh, sighting.marks.curves, eye, traces, views, settings.seed))
 
     traced = [eye for eye in eyes if sighting.traces[eye.eye]][:1]
     anchored = any(shortcoming(eye) is None for eye in eyes)
@@ -56,8 +60,7 @@ def explain(
         poses.insert(0, start)
     if not anchored:
         _report_shortcoming(sighting, can_go_on=bool(poses or traced))
-        ranged = ViewPrior(settings.half_ranges_deg)
-        sighting.priors.append(ranged if start is None else GaussianPrior(start, DRAG_INFORMATION))
+        sighting.priors.append(usual if start is None else GaussianPrior(start, DRAG_INFORMATION))
 
     solutions = fit(poses) if anchored else []
     if _poor(sighting, solutions):
@@ -66,7 +69,7 @@ def explain(
         for eye in traced:
             if network is not None and eye.outlines:
                 poses += [invert(eye.camera.left_to_eye) @ pose for pose in network.propose(eye.outlines, eye.camera)]
-            poses += search(eye, settings.half_ranges_deg)
+            poses += search(eye, usual)
         solutions = fit(poses)
     for eye in traced:
         if (eye.names or any(line.label != SILHOUETTE for line in eye.lines)) and _poor(sighting, solutions):

@@ -12,6 +12,8 @@ TAIL = 3.0
 """The residual, in standard deviations, at which a true match's weight halves."""
 MISFIT_SCALE = 4.0
 """Evidence that is left this many times its nominal error from a fit contradicts it."""
+ROUGHNESS_COST = 2.0
+"""Errors twice as large are less likely by this power of two, so that even a short line is not cheap to ignore."""
 _OCTAVES = np.arange(-0.5, 7.1, 0.5)
 
 
@@ -44,4 +46,5 @@ def weigh(
     shift = np.clip((before - after) / max(2 * (before - 2 * at + after), 1e-9), -1, 1)
     scale = least_scale * 2 ** max(float(_OCTAVES[best] + shift / 2), 0)
     likelihoods = matched(scale)
-    return Noise(scale, likelihoods / (likelihoods + stray), -float(np.sum(votes * np.log(likelihoods + stray))))
+    cost = ROUGHNESS_COST * np.log(scale) - np.sum(votes * np.log(likelihoods + stray))
+    return Noise(scale, likelihoods / (likelihoods + stray), float(cost))

@@ -11,6 +11,7 @@ from prereglib.geometry.pose import invert
 from prereglib.registration.annotation import SILHOUETTE
 from prereglib.registration.contours import resample
 from prereglib.registration.evidence import EyeEvidence
+from prereglib.registration.priors import ViewPrior
 from prereglib.registration.starts import view_rotation
 from prereglib.registration.traces import OCCLUDED_BY_TOOL, Trace
 
@@ -28,10 +29,10 @@ def search_views(
     curves: Sequence[tuple[str, np.ndarray]],
     evidence: EyeEvidence,
     traces: Sequence[Trace],
-    half_ranges_deg: tuple[float, float, float] | None,
+    views: ViewPrior | None,
     seed: int = 0,
 ) -> np.ndarray:
-    """Poses `ct_to_camera` (M, 4, 4), best first, that start within a range of the frontal view, or anywhere."""
+    """Poses `ct_to_camera` (M, 4, 4), best first, that start within a range of views, or anywhere."""
     rng = np.random.default_rng(seed)
     labels = [SILHOUETTE, *sorted({label for label, _ in curves})]
     observed = _observations(evidence, traces, labels)
@@ -45,10 +46,10 @@ def search_views(
         points_mm = resample(curve_mm, 4.0) - centre_mm
         marks += list(np.c_[points_mm, np.gradient(points_mm, axis=0), np.full(len(points_mm), labels.index(label))])
 
-    if half_ranges_deg is None:
+    if views is None:
         rotations = Rotation.from_quat(rng.normal(size=(5 * STARTS, 4))).as_matrix()
     else:
-        rotations = view_rotation(rng.uniform(-1, 1, (STARTS, 3)) * half_ranges_deg)
+        rotations = view_rotation(rng.uniform(-1, 1, (STARTS, 3)) * views.half_ranges_deg) @ views.turn
     poses = _placed(rotations, vertices_mm, observed[:, :2], rng)
     costs = _slide(poses, edges, np.array(marks, float).reshape(-1, 7), observed, _REACHES)
     poses[:, :3, 3] -= poses[:, :3, :3] @ centre_mm

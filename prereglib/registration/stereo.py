@@ -113,7 +113,7 @@ def _semi_global(left: np.ndarray, right: np.ndarray, search: int) -> tuple[np.n
     height, width = left.shape
     size = (width // COARSE_SHRINK, height // COARSE_SHRINK)
     small = [cv2.resize(grey, size, interpolation=cv2.INTER_AREA) for grey in (left, right)]
-    small = [(128 + 6 * _texture(grey, 9)).clip(0, 255).astype(np.uint8) for grey in small]
+    small = [(128 + 6 * local_contrast(grey, 9)).clip(0, 255).astype(np.uint8) for grey in small]
     matcher = cv2.StereoSGBM.create(
         numDisparities=search,
         blockSize=5,
@@ -130,7 +130,7 @@ def _semi_global(left: np.ndarray, right: np.ndarray, search: int) -> tuple[np.n
     return disparity, disparity > 0
 
 
-def _texture(grey: np.ndarray, size: int) -> np.ndarray:
+def local_contrast(grey: np.ndarray, size: int) -> np.ndarray:
     """Local contrast in per cent, which the eyes share even where their gains and vignetting differ."""
     return 100 * (grey + 10) / (cv2.blur(grey, (size, size)) + 10) - 100
 
@@ -146,7 +146,7 @@ def _refine(
     def mean(values: np.ndarray) -> np.ndarray:
         return cv2.blur(values, (WINDOW_PX, WINDOW_PX))
 
-    left, right = _texture(greys["left"], WINDOW_PX), _texture(greys["right"], WINDOW_PX)
+    left, right = local_contrast(greys["left"], WINDOW_PX), local_contrast(greys["right"], WINDOW_PX)
     slope = cv2.Sobel(left, cv2.CV_32F, 1, 0, ksize=3, scale=1 / 8)
     rows, columns = np.indices(left.shape, np.float32)
     disparity = mean(disparity * clean_left) / (mean(clean_left) + 1e-6)
@@ -165,7 +165,7 @@ def _refine(
 
 def _misalignment_px(greys: dict[str, np.ndarray], clean: np.ndarray, disparity: np.ndarray) -> float:
     """How far, in the median, corners lie from their own row when they are followed freely into the right picture."""
-    left, right = ((128 + 4 * _texture(grey, 45)).clip(0, 255).astype(np.uint8) for grey in greys.values())
+    left, right = ((128 + 4 * local_contrast(grey, 45)).clip(0, 255).astype(np.uint8) for grey in greys.values())
     rows, columns = np.nonzero(clean[::40, ::40])
     if not len(rows):
         return 0.0

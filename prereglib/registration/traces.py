@@ -14,7 +14,7 @@ from prereglib.registration.evidence import EyeEvidence
 SPACING = 0.02
 MASK_ERROR, MASK_REACH = 0.0025, 0.1
 """A mask's error across its edge, and the length of edge that errs together."""
-LINE_ERROR, LINE_REACH = 0.004, 0.15
+LINE_ERROR, LINE_REACH = 0.004, 0.2
 LEAST_ERROR_PX = 0.5
 MOST_POINTS = 400
 HEIGHTS, OCCLUDED = (0.45, 0.85), (0.15, 0.9)
