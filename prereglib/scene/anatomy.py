@@ -98,9 +98,11 @@ def build_digest() -> str:
 
 def is_outdated() -> bool:
     """Whether the model was built from the scene's shapes, and those or the settings have changed since."""
+    if not (models() and picked_nodes() and state.value("builtFrom")):
+        return False
     try:
-        return bool(models() and picked_nodes()) and state.value("builtFrom") not in ("", build_digest())
-    except InputError:
+        return state.value("builtFrom") != build_digest()
+    except InputError:  # A segment has been emptied.
         return True
 
 

@@ -11,6 +11,7 @@ import slicer
 
 from prereglib.catalog.volume import Volume
 from prereglib.io.atomic import atomic_path
+from prereglib.io.model_file import ModelFile
 from prereglib.io.results import Result
 from prereglib.io.video_index import DEFAULT_FPS
 from prereglib.scene import camera, cases, observers, organs, results, source, state, watching
@@ -21,7 +22,7 @@ from prereglib.workflow.worker_inputs import Footage
 def write_scene(path: str | Path, result: Result, *, ct: Volume | None = None) -> None:
     """Write the models, their transforms and the exact result. The bundle names no file, and asks for its video."""
     with _spare_scene() as scene, observers.quietly(), tempfile.TemporaryDirectory() as folder:
-        cases.put_anatomy(result.anatomy, result.notes)
+        cases.put_anatomy(result.anatomy, ModelFile(result.anatomy.organs, [], {}))
         if ct is not None:
             cases.put_ct(ct)
         if result.frames:

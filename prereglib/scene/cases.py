@@ -54,7 +54,7 @@ def put_case(opened: OpenedCase) -> Iterator[None]:
             step(opened)
         yield
     with state.changing(), observers.quietly():
-        put_anatomy(opened.job.anatomy, opened.notes)
+        put_anatomy(opened.job.anatomy, opened.models)
         if len(opened.held_mm):
             _put_points("held", {f"H{number}": point for number, point in enumerate(opened.held_mm, 1)})
     yield
@@ -72,8 +72,8 @@ def put_case(opened: OpenedCase) -> Iterator[None]:
     organs.plot_variance()
 
 
-def put_anatomy(built: Anatomy, notes: list[str]) -> None:
-    anatomy.model_file.set(ModelFile(built.organs, notes, {}))
+def put_anatomy(built: Anatomy, models: ModelFile) -> None:
+    anatomy.model_file.set(models)
     for role, points in (("landmarks", built.landmarks), ("targets", built.targets)):
         if points:
             _put_points(role, {name: point.position_mm for name, point in points.items()})
@@ -169,9 +169,7 @@ def _put_pictures(opened: OpenedCase) -> None:
     if case.camera is None or not rig:
         return
     if case.video:
-        paths = [path for path in (case.video.left, case.video.right) if path]
-        options = case.video.model_dump(exclude={"left", "right"}, exclude_defaults=True)
-        source.use_video(paths, options | {"layout": opened.layout}, case.camera.exclude)
+        source.use_section(case.video.model_copy(update={"layout": opened.layout}), case.camera.exclude)
     elif opened.stills:
         source.use_stills(opened.stills, case.camera.exclude)
     else:

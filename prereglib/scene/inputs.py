@@ -59,10 +59,10 @@ def require_calibration() -> None:
         )
 
 
-def gather(annotations: Sequence[Annotation] | None = None) -> SceneInputs:
+def gather() -> SceneInputs:
     """All that registering and tracking start from."""
     footage, marked = source.required(), anatomy.anatomy()
-    annotations = marks.annotations() if annotations is None else annotations
+    annotations, models = marks.annotations(), anatomy.model_file.get()
     _check_labels(annotations)
     job = Job(
         replace(marked, notes=[*marked.notes, *_recording_notes()]),
@@ -72,7 +72,10 @@ def gather(annotations: Sequence[Annotation] | None = None) -> SceneInputs:
         tracking=tracking_settings(),
         camera_poses=camera.poses.get() if footage.kind in ("video", "sequence") else None,
         starts=placement.starts(),
-        provenance={"catalog": state.value("catalog"), "output": output_settings().model_dump()},
+        provenance={
+            "model": models.record | {"network": None} if models else {},
+            "output": output_settings().model_dump(),
+        },
     )
     regions = marks.valid_regions()
     if empty := [eye for eye, region in regions.items() if not region.any()]:
@@ -92,7 +95,13 @@ def gather(annotations: Sequence[Annotation] | None = None) -> SceneInputs:
 def basis(inputs: SceneInputs) -> results.Basis:
     job, placed = inputs.job, placement.digests()
     tracking = job.tracking.model_dump(mode="json", exclude={"smooth"})
-    settings = job.registration.model_dump(mode="json"), tracking, state.value("follows"), inputs.regions
+    settings = (
+        job.registration.model_dump(mode="json"),
+        tracking,
+        state.value("follows"),
+        inputs.regions,
+        inputs.footage.fps,
+    )
     frames = {annotation.frame for annotation in job.annotations} | set(job.starts)
     return results.Basis(
         results.subject(),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from prereglib.errors import InputError
 from prereglib.io.calibration import StoredCalibration, load_calibration, write_calibration
 from prereglib.io.camera_poses import read_pose_log
+from prereglib.io.case import VideoSection
 from prereglib.io.recording import fit_rig, open_stills
 from prereglib.io.video import picture_files
 from prereglib.scene import (
@@ -71,14 +72,21 @@ class PictureLogic(Logic):
             super().setValue(name, value)
 
     def openVideo(
-        self, left: File, right: File | None = None, layout: str | None = None, swapEyes: bool | None = None
+        self,
+        left: File,
+        right: File | None = None,
+        layout: str | None = None,
+        swapEyes: bool | None = None,
+        fps: float | None = None,
+        rightOffsetFrames: int = 0,
+        ignoreRotation: bool = False,
     ) -> None:
-        """One or two files or folders of pictures. With a `layout`, `left` holds both eyes."""
+        """One or two files or folders of pictures. The options are those of a case's `[video]`."""
         self._require("openVideo")
-        if right and layout not in (None, "single"):
-            raise InputError(f"With the layout {layout}, one file holds both eyes. Leave out the right eye's.")
-        options = {"layout": layout or "single", "swap_eyes": bool(swapEyes)}
-        self._changed(source.use_video, [path for path in (left, right) if path], options)
+        given = {"left": absolute(left), "right": absolute(right) if right else None, "layout": layout or "single"}
+        options = {"swap_eyes": bool(swapEyes), "fps": fps, "right_offset_frames": rightOffsetFrames}
+        video = state.checked(VideoSection, given | options | {"ignore_rotation": ignoreRotation}, "Video")
+        self._changed(source.use_section, video)
 
     def openPictures(
         self,

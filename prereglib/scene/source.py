@@ -12,6 +12,7 @@ import numpy as np
 
 from prereglib.errors import InputError
 from prereglib.geometry.camera import Rig
+from prereglib.io.case import VideoSection
 from prereglib.io.recording import Images, Recording
 from prereglib.io.video import picture_files
 from prereglib.io.video_index import DEFAULT_FPS
@@ -106,6 +107,11 @@ def times_s() -> np.ndarray | None:
 def close() -> None:
     while _open:
         _open.popitem()[1].close()
+
+
+def use_section(video: VideoSection, excluded: Sequence = ()) -> None:
+    options = video.model_dump(exclude={"left", "right"}, exclude_defaults=True)
+    use_video([path for path in (video.left, video.right) if path], options, excluded)
 
 
 def use_video(paths: Sequence[str | Path], options: Mapping[str, Any], excluded: Sequence = ()) -> None:
@@ -223,7 +229,8 @@ def _opened(paths: Sequence[str | Path], options: Mapping[str, Any]) -> tuple[Fo
     names = [str(Path(path).expanduser().absolute()) for path in paths]
     opened = open_files(names, options, camera.rig.get())
     checksums = [_checksum(name) for name in names]
-    identity = [state.digest(checksums, opened.size, opened.eyes, len(opened), options.get("swap_eyes", False))]
+    arrangement = [options.get(key) or 0 for key in ("swap_eyes", "right_offset_frames", "ignore_rotation")]
+    identity = [state.digest(checksums, opened.size, opened.eyes, len(opened), arrangement)]
     found = Footage("video", identity, len(opened), opened.size, opened.eyes, opened.fps, names, checksums, options)
     return found, opened
 

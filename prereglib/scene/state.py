@@ -6,7 +6,7 @@ Nothing else holds state that matters, so a saved scene resumes where it was.
 import json
 import string
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -113,9 +113,9 @@ def set_value(name: str, content: object) -> None:
     parameter_node(_MODULE_OF_SETTING[name]).SetParameter(name, json.dumps(content))
 
 
-def checked(kind: type[Settings], content: dict[str, Any]) -> Settings:
+def checked(kind: type[Settings], content: Mapping[str, Any], title: str = "Settings") -> Settings:
     """The library's settings from the scene's values."""
-    return validated(kind, content, Path("Settings"))
+    return validated(kind, content, Path(title))
 
 
 def node(role: str) -> Node:

@@ -15,13 +15,13 @@ from prereglib.io.anatomy import read_positions_mm, read_shapes
 from prereglib.io.annotations import write_shapes
 from prereglib.io.atomic import write_text
 from prereglib.io.calibration import write_calibration
-from prereglib.io.camera_poses import write_camera_poses
-from prereglib.io.case import VERSION, Case, OutputSection, load_case
+from prereglib.io.camera_poses import read_camera_poses, write_camera_poses
+from prereglib.io.case import VERSION, Case, OutputSection
 from prereglib.io.markups import write_curves, write_points
-from prereglib.io.model_file import write_models
+from prereglib.io.model_file import ModelFile, write_models
 from prereglib.io.network_file import read_network, write_network
 from prereglib.io.pictures import write_mask, write_picture
-from prereglib.io.recording import Images, Recording
+from prereglib.io.recording import Images, Recording, open_recording
 from prereglib.io.results import Result
 from prereglib.io.results_folder import file_name, source_of, staged_outputs
 from prereglib.io.schema import relative_path
@@ -43,8 +43,7 @@ class OpenedCase:
     case: Case
     job: Job
     """Without its recording and networks."""
-    notes: list[str]
-    """The organ models' own."""
+    models: ModelFile
     shapes: dict[str, Shape]
     held_mm: np.ndarray
     ct: Volume | None
@@ -57,17 +56,22 @@ class OpenedCase:
 
 def open_case(link: Link, path: Path) -> OpenedCase:
     from prereglib.io.anatomy_volumes import read_volume
-    from prereglib.workflow.load import load_job
+    from prereglib.workflow import load
+    from prereglib.workflow.check_marks import doubts_about_marks
 
     link.progress("Reading the case", 0, 0)
-    case = load_case(path)
+    case = load.open_case(path)
     section = case.anatomy
-    with load_job(case, progress=link.progress) as job:
-        recording = job.recording
+    # A run refuses pictures without marks. Here the user is about to make them.
+    job = load.load_job(case if case.annotations else case.model_copy(update={"camera": None}), progress=link.progress)
+    recording = job.recording or (open_recording(case) if case.camera else None)
+    with replace(job, recording=recording):
+        others = [*doubts_about_marks(job), *(recording.notes if recording else ())]
+        notes = [note for note in job.anatomy.notes if note not in others]
         opened = OpenedCase(
             case,
-            replace(job, recording=None, network=None),
-            [note for note in job.anatomy.notes if recording is None or note not in recording.notes],
+            replace(job, recording=None, network=None, camera_poses=read_camera_poses(case)),
+            ModelFile(job.anatomy.organs, notes, dict(job.provenance["model"])),
             {name: _trimmed(shape) for name, shape in read_shapes(section).items()},
             read_positions_mm(section.held, section.coordinates),
             read_volume(section.ct) if section.ct else None,
@@ -77,6 +81,7 @@ def open_case(link: Link, path: Path) -> OpenedCase:
             return opened
         return replace(
             opened,
+            job=replace(opened.job, rig=recording.rig),
             frame_count=len(recording),
             layout=recording.packing.layout if recording.packing else "single",
             stills=[images for _, images in recording.frames()] if case.images else [],
@@ -184,7 +189,7 @@ def _trimmed(shape: Shape) -> Shape:
 def _write_anatomy(folder: Path, job: Job) -> dict[str, Any]:
 
     anatomy = job.anatomy
-    write_models(folder / "model.npz", anatomy.organs, anatomy.notes)
+    write_models(folder / "model.npz", anatomy.organs, anatomy.notes, job.provenance.get("model"))
     section: dict[str, Any] = {"organ": list(anatomy.organs), "model": "model.npz", "curves": {}}
     for key, points in (("landmarks", anatomy.landmarks), ("targets", anatomy.targets)):
         if points:

@@ -24,8 +24,10 @@ if TYPE_CHECKING:
 def build_catalog(link: Link, **arguments: Any) -> ModelFile:
     from prereglib.catalog.build import build_organs
 
+    record = {name: arguments[name] for name in ("preset", "seed")}
+    record |= {"settings": arguments["settings"].model_dump(mode="json"), "held_mm": arguments["held_mm"].tolist()}
     # As it will be once stored, so that a saved scene or case repeats the result to the last digit.
-    return models_from_arrays(models_to_arrays(ModelFile(*build_organs(**arguments, progress=link.progress), {})))
+    return models_from_arrays(models_to_arrays(ModelFile(*build_organs(**arguments, progress=link.progress), record)))
 
 
 def calibrate(link: Link, **arguments: Any) -> "Calibration":
@@ -139,13 +141,19 @@ def _discard_outside(result: Result, frames: range, redo: list[int], marked: lis
 def ready_to_fit(link: Link, inputs: SceneInputs, job: Job) -> Job:
     """The job with its networks, once its calibration has been checked against its pictures."""
     from prereglib.calibration.stereo_check import check_stereo
+    from prereglib.io.eye_lag import find_lag
+    from prereglib.workflow.check_marks import doubts_about_marks
     from prereglib.workflow.load import with_networks
     from prereglib.workflow.network import bind_network
 
-    recording = job.recording
+    recording, options = job.recording, inputs.footage.options
     assert recording is not None
-    notes = list(job.anatomy.notes)
+    notes = [*job.anatomy.notes, *doubts_about_marks(job)]
     if inputs.check_stereo and "right" in job.rig and recording.has_pictures:
+        if inputs.footage.kind == "video" and (lag := find_lag(recording)):
+            offset = options.get("right_offset_frames", 0) + (-lag if options.get("swap_eyes") else lag)
+            advice = "Use one eye." if recording.packing else f"Open the video with rightOffsetFrames={offset}."
+            raise InputError(f"The {'right' if lag > 0 else 'left'} eye is late by {abs(lag)} frames. {advice}")
         verdict = check_stereo(recording.frame(recording.reference_frame), job.rig, recording.valid)
         if verdict.fault:
             raise InputError(f"Frame {recording.reference_frame}: {verdict.fault}")
