@@ -106,7 +106,8 @@ def rigid_pose(source: str, matrix: np.ndarray) -> np.ndarray:
     if np.abs(scales - 1).max() > 0.02 or np.linalg.det(left @ right) < 0:
         raise InputError(f"{source} is not a rotation: it mirrors, or scales by {scales[2]:.3g} to {scales[0]:.3g}")
     pose = matrix.astype(float)
-    pose[:3, :3] = left @ right
+    if np.abs(scales - 1).max() > 1e-12:  # An exact one stays as it is, so that saving a case changes no result.
+        pose[:3, :3] = left @ right
     return pose
 
 

@@ -39,7 +39,8 @@ class _RigidFit(NamedTuple):
 def check_marks(job: Job, case: Case) -> None:
     """Refuse marks that would give a wrong result."""
     _check_poses(job, case)
-    _check_eye_order(job, case)
+    if case.camera and case.camera.check_stereo:
+        check_eye_order(job, str(case.path))
 
 
 def _check_poses(job: Job, case: Case) -> None:
@@ -59,7 +60,7 @@ def _check_poses(job: Job, case: Case) -> None:
             )
 
 
-def _check_eye_order(job: Job, case: Case) -> None:
+def check_eye_order(job: Job, source: str) -> None:
     """Refuse a stereo pair whose depth is far from that at which the landmarks put the organ.
 
     Where the eyes' principal points are far apart, as on a da Vinci, swapped pictures still meet in front of the
@@ -67,8 +68,6 @@ def _check_eye_order(job: Job, case: Case) -> None:
     """
     recording = job.recording
     if recording is None or not recording.has_pictures or "right" not in job.rig:
-        return
-    if case.camera is None or not case.camera.check_stereo:
         return
     if (fit := next((fit for fit in _rigid_fits(job) if fit.gives_depth), None)) is None:
         return
@@ -91,7 +90,7 @@ def _check_eye_order(job: Job, case: Case) -> None:
             advice = "the eyes look swapped; change swap_eyes"
         depth_mm = np.median(expected_mm)
         raise InputError(
-            f"{case.path}: in frame {annotation.frame} the landmarks put the organ {depth_mm:.0f} mm from the lens, "
+            f"{source}: in frame {annotation.frame} the landmarks put the organ {depth_mm:.0f} mm from the lens, "
             f"but stereo puts it at {factor * depth_mm:.0f} mm; {advice}"
         )
 
