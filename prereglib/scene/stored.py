@@ -19,6 +19,8 @@ from prereglib.scene.state import Node
 
 VERSION = "1"
 """Of all that the extension keeps in a scene."""
+_ROW_BYTES = 4096
+"""VTK keeps eight bytes for each column of an image, so one long row would be slow and large."""
 
 Arrays = Mapping[str, np.ndarray]
 T = TypeVar("T")
@@ -60,8 +62,9 @@ class Stored(Generic[T]):
             self._held = None
             return None
         if self._held is None or self._held[:2] != (node, self.digest):
+            content = get_bytes(node).ravel()[: int(node.GetAttribute("PreReg.Bytes"))]
             try:
-                with np.load(io.BytesIO(get_bytes(node).tobytes()), allow_pickle=False) as archive:
+                with np.load(io.BytesIO(content.tobytes()), allow_pickle=False) as archive:
                     arrays = dict(archive)
             except zipfile.BadZipFile as error:
                 raise InputError(f"{self._title} is damaged in this scene: {error}.") from error
@@ -77,7 +80,10 @@ class Stored(Generic[T]):
         np.savez(packed, **arrays)
         for array in arrays.values():
             checksum = zlib.crc32(array.tobytes(), checksum)
-        node = set_bytes(self._role, self._title, np.frombuffer(packed.getbuffer(), np.uint8)[None])
+        size = packed.tell()
+        packed.write(bytes(-size % _ROW_BYTES))
+        node = set_bytes(self._role, self._title, np.frombuffer(packed.getbuffer(), np.uint8).reshape(-1, _ROW_BYTES))
+        node.SetAttribute("PreReg.Bytes", str(size))
         node.SetAttribute("PreReg.Digest", f"{checksum:08x}")
         self.hold(content)
 
