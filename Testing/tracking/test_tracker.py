@@ -140,6 +140,15 @@ def test_rigid_tracking_keeps_the_first_shape(kidney, preset):
     assert last.weights == pytest.approx(first.weights, abs=0.01)
 
 
+def test_a_rigid_registration_stays_undeformed_and_keeps_its_uncertainty(kidney):
+    (registration,) = kidney.registrations
+    start = replace(registration.estimates[0], weights=0 * registration.estimates[0].weights)
+    last = kidney.follow(kidney.tracker([replace(registration, estimates=[start])], rigid=True), (2, 4))[-1]
+    tissue = kidney.models["kidney"].modes.embed(kidney.targets_mm())
+    assert np.abs(last.weights).max() < 0.01
+    assert last.radius95_mm(tissue).mean() > 0.7 * start.radius95_mm(tissue).mean()
+
+
 def test_the_published_method_follows_the_organ_but_never_vouches_for_its_depth(kidney):
     estimates = kidney.follow(kidney.tracker(preset="paper"), range(2, 32, 2))
     assert {estimate.status for estimate in estimates} == {"doubtful"}

@@ -16,11 +16,11 @@ from prereglib.tracking.motion import Motion
 from prereglib.tracking.organ import Organ, Sight
 from prereglib.tracking.outlook import Outlook
 from prereglib.tracking.settings import TrackingSettings
-from prereglib.tracking.start import refine_start
+from prereglib.tracking.start import is_undeformed, refine_start
 
 _DRIFT = 0.3
 """The size of breathing and prodding, as a share of the deformation between the CT and surgery."""
-_UNMODELLED_MM = 0.3
+_UNMODELLED_MM = 0.25
 _SIZE_ERROR_MM = 0.6
 _GOOD_RMS_MM = 5.0
 """The greatest expected error of a `good` result, so that an error of 10 mm is rare among them."""
@@ -51,7 +51,7 @@ class Follower:
         self._motion = Motion(self._keyframes.first, drift_size, time_s, settings.motion_prior)
         self._work: Iterator[Correction | None] = iter(())
         self._now = self._colours_due = self._keyframe_made = self._keyframe_due = self._patches = 0
-        self._calm, self._monocular = False, len(eyes) == 1
+        self._calm, self._clear, self._monocular = False, False, len(eyes) == 1
         self._trusted = registration.estimates[0].status == "good"
         self._renew_outlook(self._motion.state)
         self.estimate = self.step(eyes, time_s, camera_to_base)
@@ -64,6 +64,7 @@ class Follower:
         attempt, relocated = self._search(eyes)
         self._patches = attempt.patches if attempt.textured else 0
         self._calm = attempt.textured and self._was_predicted(eyes[0], attempt.solution.state)
+        self._clear = self._trusted and self._patches > max(IN_VIEW / 2, 0.7 * attempt.evidence.patches_sought)
         if not (attempt.textured or attempt.outlined):
             self._motion.miss()
             self.estimate = self._estimate(self._motion.covariance(), "doubtful" if self._motion.carried else "lost")
@@ -94,8 +95,8 @@ class Follower:
     def _attempt(self, eyes: Sequence[Eye], top_level: int) -> Attempt:
         if self._now >= self._outlook_due or not self._outlook.serves(self._motion.state):
             self._renew_outlook(self._motion.state)
-        # A second outline adds little to many patches.
-        outlines = 1 if self._patches > IN_VIEW / 2 else len(eyes)
+        # Beside many patches one outline is enough, and in a clear view it can wait for the next keyframe.
+        outlines = 0 if self._clear and not top_level else 1 if self._patches > IN_VIEW / 2 else len(eyes)
         return attempt_from(self._motion, self._outlook, eyes, top_level, outlines)
 
     def _was_predicted(self, eye: Eye, state: State) -> bool:
@@ -106,7 +107,7 @@ class Follower:
 
     def _status(self, attempt: Attempt) -> Status:
         # Patches follow a wrong registration as well as a right one, so only the outline can clear a doubt about it.
-        self._trusted |= attempt.outlined and not self._registration.rivals
+        self._trusted = self._trusted or (attempt.outlined and not self._registration.rivals)
         square_mm2 = np.vdot(attempt.solution.covariance + self._registration_covariance, self._error_form)
         return "good" if self._trusted and attempt.confirmed and square_mm2 < _GOOD_RMS_MM**2 else "doubtful"
 
@@ -148,7 +149,9 @@ class Follower:
         self._outlook.boundary(0)  # Found now, so that the next frame is a quick one.
         turn = np.eye(state.size)
         turn[:3, :3] = turn[3:6, 3:6] = state.poses[0][:3, :3] @ self._keyframes.first.poses[0][:3, :3].T
-        self._registration_covariance = turn @ self._keyframes.covariance @ turn.T
+        rigid = is_undeformed(self._registration)  # Its own covariance allows for the deformation that it leaves out.
+        covariance = self._registration.estimates[0].covariance if rigid else self._keyframes.covariance
+        self._registration_covariance = turn @ covariance @ turn.T
         # The status speaks for the part in view.
         in_view = self._outlook.tissue[::12] or self._organ.vertices[::100]
         self._focus = np.append(in_view.mean_mm.mean(axis=0), 1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from prereglib.fitting.priors import GaussianPrior
 from prereglib.fitting.solver import State, Term, linearise
-from prereglib.geometry.pose import invert, transform
+from prereglib.geometry.pose import invert
 from prereglib.tracking.anchors import Anchors
 from prereglib.tracking.bundle import LEAST_DRIFT, Keyframe, adjust
 from prereglib.tracking.colours import ColourTable
@@ -16,7 +16,7 @@ from prereglib.tracking.outlook import Outlook
 from prereglib.tracking.recovery import relocate, remember
 
 _MOST = 6
-_NEW_VIEW = 0.07
+_NEW_VIEW = 0.08
 """How far the camera must be from every keyframe's, as a share of its distance from the organ."""
 _SAME_SIDE = np.cos(np.radians(15))
 """Eyes that look in nearly the same direction share their anchors, and confirm each other's."""
@@ -44,7 +44,7 @@ class Keyframes:
         return self._frames[0].state
 
     def is_new_view(self, state: State) -> bool:
-        return min(_separation(state, keyframe.state) for keyframe in self._frames) > _NEW_VIEW
+        return min(self._separation(state, keyframe.state) for keyframe in self._frames) > _NEW_VIEW
 
     def add(
         self, eyes: Sequence[Eye], state: State, look: Callable[[State], list[Sight]], now: int, steps: int
@@ -91,9 +91,9 @@ class Keyframes:
 
     def _novelty(self, keyframe: Keyframe, newest: Keyframe) -> float:
         others = (other for other in (*self._frames, newest) if other is not keyframe)
-        return min(_separation(keyframe.state, other.state) for other in others) / keyframe.drift
+        return min(self._separation(keyframe.state, other.state) for other in others) / keyframe.drift
 
-
-def _separation(first: State, second: State) -> float:
-    here_mm, there_mm = (invert(state.poses[0])[:3, 3] for state in (first, second))
-    return float(np.linalg.norm(here_mm - there_mm) / np.linalg.norm(transform(first.poses[0], first.pivot_mm)))
+    def _separation(self, first: State, second: State) -> float:
+        here_mm, there_mm = (invert(state.poses[0])[:3, 3] for state in (first, second))
+        distance_mm = np.linalg.norm(here_mm - first.pivot_mm)
+        return float(np.linalg.norm(here_mm - there_mm) / max(distance_mm - self._organ.radius_mm / 2, distance_mm / 2))

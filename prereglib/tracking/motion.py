@@ -22,7 +22,7 @@ _LEARNING = 0.015
 _NOVEL, _HABIT = 0.7, 0.5
 """The weights' covariance blends the catalog's with that of the shapes seen lately. What is left in view under a
 tool then moves the rest of the organ as it did in earlier breaths."""
-_RELAXATION_S = 1.5
+_RELAXATION_S = 1.0
 """How long a passing deformation, such as a breath or a tool's dent, lasts."""
 
 

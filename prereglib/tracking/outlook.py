@@ -1,7 +1,7 @@
 """What to look for in each eye, and the search for it. An outlook serves until the view has turned a little."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,7 +33,9 @@ class Evidence:
     edges_sought: int
 
     def terms(self, ripple: float) -> list[Matches]:
-        return [self.texture.matches(ripple), *self.edges]
+        # The mesh's outline errs alike in frame after frame, so beside enough patches it gets only a part of a vote.
+        share = max(1 - len(self.texture) / (IN_VIEW / 2), 0.15)
+        return [self.texture.matches(ripple), *(replace(edges, share=share * edges.share) for edges in self.edges)]
 
 
 class Outlook:

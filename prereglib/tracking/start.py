@@ -34,15 +34,20 @@ def refine_start(
     terms = [_on_the_organ(term, table, table.bits(organ.labels), eyes[0]) for term in registration.terms]
     recalled = GaussianPrior(start.ct_to_camera, np.linalg.inv(start.covariance), start.weights)
     no_anchors = Anchors(len(state.weights))
-    variance = 1.0
+    variance = 1e-6 if is_undeformed(registration) else 1.0
     for level, stiffness in _SCHEDULE:
         evidence = [*loosen(terms, 2**level), ShapePrior(stiffness / variance)] if terms else [recalled]
         edges = Outlook(organ, look(state), no_anchors, table, state).search(eyes, state, level).edges
         solution = solve(state, [*evidence, *edges], 3)
         state = solution.state
-        if stiffness == 1:
+        if stiffness == 1 and not is_undeformed(registration):
             variance = deformation_variance(solution, variance)
     return state, evidence
+
+
+def is_undeformed(registration: Registration) -> bool:
+    """Whether the user asked for a rigid registration, which tracking must then leave rigid."""
+    return bool(registration.terms) and not registration.estimates[0].weights.any()
 
 
 def _on_the_organ(term: Term, table: ColourTable, bits: int, eye: Eye) -> Term:
