@@ -23,7 +23,7 @@ from prereglib.io.network_file import read_network, write_network
 from prereglib.io.pictures import write_mask, write_picture
 from prereglib.io.recording import Images, Recording, open_recording
 from prereglib.io.results import Result
-from prereglib.io.results_folder import file_name, source_of, staged_outputs
+from prereglib.io.results_folder import file_name, staged_outputs
 from prereglib.io.schema import relative_path
 from prereglib.registration.nrivr.weights import NetworkWeights
 from prereglib.workflow.job import Job
@@ -93,18 +93,13 @@ def open_demo(link: Link, folder: Path | None, settings: dict[str, Any]) -> Open
     """Generate the phantom, unless the folder holds it already, and open it."""
     from prereglib.phantom.settings import PhantomSettings
     from prereglib.workflow.cache import cache_folder, cache_key
+    from prereglib.workflow.demo import demo_case
 
     phantom = PhantomSettings(**settings)
-    source = cache_key(asdict(phantom), code=["phantom"])
-    folder = (
-        folder or cache_folder().with_name(f"{cache_folder().name}-demo") / cache_key(asdict(phantom), code=[])[:12]
+    demos = cache_folder().with_name(f"{cache_folder().name}-demo")
+    return open_case(
+        link, demo_case(folder or demos / cache_key(asdict(phantom), code=[])[:12], phantom, link.progress)
     )
-    if source_of(folder) != source or not (folder / "case.toml").is_file():
-        from prereglib.phantom.write import write_phantom
-
-        with staged_outputs(folder, "demo case", source=source, expected=["case.toml"]) as staging:
-            write_phantom(staging, phantom, link.progress)
-    return open_case(link, folder / "case.toml")
 
 
 def write_case(

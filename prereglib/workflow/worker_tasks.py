@@ -142,7 +142,7 @@ def ready_to_fit(link: Link, inputs: SceneInputs, job: Job) -> Job:
     """The job with its networks, once its calibration has been checked against its pictures."""
     from prereglib.calibration.stereo_check import check_stereo
     from prereglib.io.eye_lag import find_lag
-    from prereglib.workflow.check_marks import doubts_about_marks
+    from prereglib.workflow.check_marks import check_eye_order, doubts_about_marks
     from prereglib.workflow.load import with_networks
     from prereglib.workflow.network import bind_network
 
@@ -157,6 +157,7 @@ def ready_to_fit(link: Link, inputs: SceneInputs, job: Job) -> Job:
         verdict = check_stereo(recording.frame(recording.reference_frame), job.rig, recording.valid)
         if verdict.fault:
             raise InputError(f"Frame {recording.reference_frame}: {verdict.fault}")
+        check_eye_order(job, "The stereo pair")
         notes += [verdict.doubt] if verdict.doubt else []
     job = replace(job, anatomy=replace(job.anatomy, notes=notes))
     if inputs.network is None:
