@@ -244,7 +244,8 @@ def _clicks(path: Path | None, points: list[Shape], size: Size) -> dict[str, np.
             raise InputError(f"{path}: the landmark {shape.label!r} is clicked twice; keep one")
     if len(clicks) > 1 and np.max(list(clicks.values())) <= 1:
         raise InputError(f"{path}: every click lies between 0 and 1; give pixels, not shares of the picture")
-    return clicks
+    # Tracking amplifies rounding, so even the order in which clicks are summed would show in the result.
+    return {name: clicks[name] for name in sorted(clicks)}
 
 
 def _line(path: Path | None, shape: Shape, size: Size) -> Line:
