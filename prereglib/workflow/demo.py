@@ -37,26 +37,25 @@ def run_demo(output: str | Path, organ: Literal["kidney", "liver"] = "kidney", *
     The kidney is tracked through a stereo clip. The liver is registered to a still from its outline alone, with an
     LCENN that is trained for it first.
     """
-    output = Path(output)
-    case_path = demo_case(output / "case", organ, progress)
-    result = run_case(case_path, output / "result", progress=progress)
-    return Demo(case_path, output / "result", result, evaluate(result, case_path.parent / "truth"))
-
-
-def demo_case(folder: Path, organ: str = "kidney", progress: Progress = silent) -> Path:
-    """The demo's case file in a folder, rendered unless it is there already."""
     if organ not in _SCENES:
         raise InputError(f"there is no demo of {organ!r}; choose {' or '.join(_SCENES)}")
     if organ == "liver":
         require_extra("network", "torch", "safetensors")
-    settings = _SCENES[organ]
+    output = Path(output)
+    case_path = demo_case(output / "case", _SCENES[organ], progress)
+    result = run_case(case_path, output / "result", progress=progress)
+    return Demo(case_path, output / "result", result, evaluate(result, case_path.parent / "truth"))
+
+
+def demo_case(folder: Path, settings: PhantomSettings, progress: Progress = silent) -> Path:
+    """A phantom's case file in a folder, rendered unless it is there already."""
     source = cache_key(asdict(settings), code=["phantom", "workflow/demo.py"])
     if source_of(folder) != source:
         from prereglib.phantom.write import write_phantom
 
         with staged_outputs(folder, "demo case", source=source, expected=["case.toml"]) as staging:
             write_phantom(staging, settings, progress)
-            if settings.stills:
+            if settings == _SCENES["liver"]:
                 case = load_case(staging / "case.toml")
                 registration = case.registration.model_copy(update={"train_network": True})
                 save_case(case.model_copy(update={"registration": registration}), case.path)
