@@ -54,4 +54,4 @@ def caution(variance: float) -> float:
     It takes the pairs of points as known, and they are less so the more the organ is bent. The factor makes
     `radius95` hold on rendered livers.
     """
-    return 1 + 0.6 * min(variance, 4.0)
+    return float(np.clip(0.7 * (1 + variance), 1, 3.5))

@@ -36,14 +36,14 @@ class PosedSurface:
 
 
 def faired(mesh: Mesh) -> Mesh:
-    """The mesh after one pass of Taubin's smoothing, which keeps its size.
+    """The mesh after a smoothing step and a smaller one back, which rounds its corners and hardly shrinks it.
 
     An organ is smoother than a mesh of it, and a fit to fine evidence would slide along to match the mesh's bumps.
     """
     starts, ends = mesh.edges.ravel(), mesh.edges[:, ::-1].ravel()
     vertices_mm, count = mesh.vertices_mm, len(mesh.vertices_mm)
     neighbours = np.maximum(np.bincount(starts, minlength=count), 1)[:, None]
-    for share in (0.5, -0.5):
+    for share in (0.5, -0.3):
         pulls_mm = [np.bincount(starts, axis[ends] - axis[starts], count) for axis in vertices_mm.T]
         vertices_mm = vertices_mm + share * np.column_stack(pulls_mm) / neighbours
     return Mesh(vertices_mm, mesh.faces)
