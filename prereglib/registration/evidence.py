@@ -10,6 +10,13 @@ from prereglib.registration.annotation import SILHOUETTE, Line
 from prereglib.registration.contours import Outline, mask_outlines
 from prereglib.registration.still import OrganMarks, Still
 
+STEP_PX, STEP_MM = 1 / 64, 1 / 256
+
+
+def snapped(values: np.ndarray, step: float) -> np.ndarray:
+    """The nearest multiples of a step, so that how a file or a scene rounded the marks does not change the fit."""
+    return np.rint(values / step) * step
+
 
 @dataclass(frozen=True, eq=False)
 class EyeEvidence:
@@ -46,11 +53,14 @@ def gather(
         clicks = {name: px for each in annotations for name, px in each.clicks_px.items() if name in marks.landmarks}
         masks = [each.mask for each in own if each.mask is not None and each.mask.any()]
         lines = [
-            line for each in own for line in each.lines if line.label in labels and np.ptp(line.points_px, 0).any()
+            Line(line.label, snapped(line.points_px, STEP_PX))
+            for each in own
+            for line in each.lines
+            if line.label in labels and np.ptp(line.points_px, 0).any()
         ]
         if clicks or masks or lines:
-            landmarks_mm = np.array([marks.landmarks[name] for name in clicks], float).reshape(-1, 3)
-            clicks_px = np.array(list(clicks.values()), float).reshape(-1, 2)
+            landmarks_mm = snapped(np.reshape([marks.landmarks[name] for name in clicks], (-1, 3)), STEP_MM)
+            clicks_px = snapped(np.reshape(list(clicks.values()), (-1, 2)), STEP_PX)
             mask = np.logical_or.reduce(masks) if masks else None
             field = valid.get(eye) if valid else None
             gathered.append(EyeEvidence(eye, camera, list(clicks), landmarks_mm, clicks_px, mask, lines, field))

@@ -81,7 +81,8 @@ def explain(
         )
 
     states = add_depth(sighting, solutions)
-    if "left" in sighting.still.images:
+    # Landmarks alone do not say closely enough which pixels are the organ's.
+    if "left" in sighting.still.images and sighting.traces.get("left"):
         camera = sighting.rig["left"]
         region, masked = sighting.region(states[0], -0.01), sighting.left_mask is not None
         cells = cells_of(sighting.still.images["left"], camera, region, masked)

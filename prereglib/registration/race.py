@@ -38,7 +38,8 @@ def race(
     tick: Callable[[], None],
 ) -> list[Solution]:
     """The distinct solutions, best first, that starts lead to. Starts come best first too."""
-    states, solutions = list(starts), []
+    states = list(starts)
+    solutions: list[Solution] = []
     for stage in rounds:
         count = min(stage.modes or mode_count, mode_count)
         loosened = [*loosen(terms, stage.least_scale), ShapePrior()]

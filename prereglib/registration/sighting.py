@@ -10,7 +10,7 @@ from prereglib.fitting.solver import State, Term
 from prereglib.geometry.camera import Rig
 from prereglib.geometry.silhouette import silhouette
 from prereglib.registration.annotation import SILHOUETTE
-from prereglib.registration.evidence import EyeEvidence, gather
+from prereglib.registration.evidence import STEP_MM, EyeEvidence, gather, snapped
 from prereglib.registration.priors import ViewPrior
 from prereglib.registration.settings import RegistrationSettings
 from prereglib.registration.shading import ShadingTerm
@@ -34,7 +34,8 @@ class Sighting:
         valid: dict[str, np.ndarray] | None,
         settings: RegistrationSettings,
     ) -> None:
-        self.organ, self.surface, self.marks, self.rig = organ, surface, marks, rig
+        self.organ, self.surface, self.rig = organ, surface, rig
+        self.marks = replace(marks, curves=[(label, snapped(curve, STEP_MM)) for label, curve in marks.curves])
         self.still, self.valid, self.settings = still, valid, settings
         self.eyes = gather(organ, marks, rig, still, valid)
         self.traces = {eye.eye: traces_of(eye, still.images.get(eye.eye)) for eye in self.eyes}

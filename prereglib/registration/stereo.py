@@ -126,8 +126,8 @@ def _semi_global(left: np.ndarray, right: np.ndarray, search: int) -> tuple[np.n
         speckleRange=1,
     )
     disparity = matcher.compute(small[0], small[1]).astype(np.float32) * COARSE_SHRINK / 16
-    disparity = cv2.resize(disparity, (width, height), interpolation=cv2.INTER_NEAREST)
-    return disparity, disparity > 0
+    enlarged = cv2.resize(disparity, (width, height), interpolation=cv2.INTER_NEAREST)
+    return enlarged, enlarged > 0
 
 
 def local_contrast(grey: np.ndarray, size: int) -> np.ndarray:
@@ -148,7 +148,7 @@ def _refine(
 
     left, right = local_contrast(greys["left"], WINDOW_PX), local_contrast(greys["right"], WINDOW_PX)
     slope = cv2.Sobel(left, cv2.CV_32F, 1, 0, ksize=3, scale=1 / 8)
-    rows, columns = np.indices(left.shape, np.float32)
+    columns, rows = np.meshgrid(*(np.arange(count, dtype=np.float32) for count in left.shape[::-1]))
     disparity = mean(disparity * clean_left) / (mean(clean_left) + 1e-6)
     weight = clean_left * cv2.remap(clean_right, columns - disparity, rows, cv2.INTER_NEAREST)
     strength = mean(weight * slope * slope) + 1e-4

@@ -72,8 +72,8 @@ def find_ties(sightings: Sequence[Sighting], state: State) -> list[TieTerm]:
     for view, sighting in enumerate(sightings):
         if "left" in sighting.still.images:
             grey = cv2.cvtColor(sighting.still.images["left"], cv2.COLOR_RGB2GRAY).astype(np.float32)
-            grey = cv2.GaussianBlur(grey, (0, 0), max(SAMPLE * camera.focal_px, 1) / 2)
-            textures[view] = local_contrast(grey, 1 + 2 * round(0.012 * camera.focal_px)).clip(-20, 20)
+            soft = cv2.GaussianBlur(grey, (0, 0), max(SAMPLE * camera.focal_px, 1) / 2)
+            textures[view] = local_contrast(soft, 1 + 2 * round(0.012 * camera.focal_px)).clip(-20, 20)
             regions[view] = sighting.region(State((state.poses[view],), state.weights, state.pivot_mm), -0.01)
 
     terms, step = [], max(round(SPACING * camera.focal_px), PATCH)
