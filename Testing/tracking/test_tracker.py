@@ -10,6 +10,7 @@ from prereglib import InputError, PhantomSettings
 from prereglib.catalog.build import build_organs
 from prereglib.fitting.fit import OrganFit
 from prereglib.geometry.pose import invert, nudge
+from prereglib.geometry.silhouette import silhouette
 from prereglib.phantom.truth import Phantom
 from prereglib.registration.register import register
 from prereglib.registration.result import Registration
@@ -152,7 +153,10 @@ def test_a_rigid_registration_stays_undeformed_and_keeps_its_uncertainty(kidney)
 def test_the_published_method_follows_the_organ_but_never_vouches_for_its_depth(kidney):
     estimates = kidney.follow(kidney.tracker(preset="paper"), range(2, 32, 2))
     assert {estimate.status for estimate in estimates} == {"doubtful"}
-    assert kidney.errors_mm(estimates[-1], 30).mean() < 3.5
+    model, true = kidney.models["kidney"], kidney.phantom.silhouette(30, "left", "kidney")
+    vertices_mm = estimates[-1].locate(model.modes.embed(model.surface.vertices_mm))
+    found = silhouette(model.surface, vertices_mm, kidney.phantom.rig["left"])
+    assert 2 * (found & true).sum() / (found.sum() + true.sum()) > 0.92
 
 
 def test_one_eye_is_enough(kidney):

@@ -22,7 +22,7 @@ _BAND = np.linspace(-5.5, 5.5, 12)
 """The band's pixels along each normal, in steps. The level set φ is their distance from the outline, inwards."""
 _STEPS = (4.0, 2.0, 1.0)
 """Coarse to fine, in pixels of the finest grey level."""
-_SIGMA = 5.0
+_SIGMA = 10.0
 """Of the residual e, which the paper leaves open. It is large because neighbouring pixels err together."""
 _UNMODELLED_MM = 2.0
 
@@ -49,7 +49,7 @@ class LevelSetFollower:
     def step(self, eyes: Sequence[Eye], time_s: float, camera_to_base: np.ndarray | None) -> Estimate:
         self._motion.predict(time_s, camera_to_base)
         state, prior = self._motion.state, self._motion.prior()
-        boundaries = [find_boundary(self._organ, sight, self._table, sparse=False) for sight in self._look(state)]
+        boundaries = [find_boundary(self._organ, sight, self._table, sparse=True) for sight in self._look(state)]
         for step in _STEPS:
             bands = [
                 self._band(eye, boundary, _seen(eye, boundary, state), step * eye.step)
