@@ -178,7 +178,7 @@ def test_stills_and_then_anatomy_alone_share_a_folder_without_mixing(liver_still
     result = prereglib.run_case(liver_still.case_path, tmp_path / "out")
     assert cv2.imread(tmp_path / "out/overlay-000000.jpg").shape == (360, 1280, 3)
     ct_mm = result.anatomy.organs["liver"].structures["liver-tumour"].vertices_mm
-    camera_mm = read_vertices(tmp_path / "out/meshes/left-camera/liver-tumour/000000.ply")
+    (camera_mm,) = read_vertices([tmp_path / "out/meshes/left-camera/liver-tumour/000000.ply"])
     assert np.linalg.norm(camera_mm - liver_still.locate(0, ct_mm), axis=1).mean() < 5
     field = sitk.DisplacementFieldTransform(
         sitk.ReadImage(tmp_path / "out/displacement-ct-lps/liver/000000.nrrd", sitk.sitkVectorFloat64)
