@@ -44,7 +44,9 @@ def add_data(folder, labels):
 
 
 def node_names():
-    return sorted(node.GetName() for node in slicer.mrmlScene.GetNodes() if node.IsA("vtkMRMLDisplayableNode"))
+    """Without the model and transform that each slice view keeps for itself."""
+    nodes = slicer.util.getNodesByClass("vtkMRMLDisplayableNode")
+    return sorted(node.GetName() for node in nodes if node.GetSaveWithScene() or not node.GetHideFromEditors())
 
 
 def test_clicking_through_the_panels_agrees_with_prereg_run(user, kidney_clip, tmp_path, record_property):
