@@ -135,11 +135,15 @@ class Follower:
             self._renew_outlook(self._motion.state)
 
     def _wants_keyframe(self, attempt: Attempt) -> bool:
-        """From a new viewpoint, or while patches are scarce. Smoke and tools are given time to clear."""
+        """From a new viewpoint, or while patches are scarce.
+
+        Smoke and tools are given time to clear, since errors made under them would stick, unless a loss is near.
+        """
         waited = self._now - self._keyframe_made > _PATIENCE_FRAMES
-        if attempt.patches < (0.3 if waited else 0.65) * attempt.evidence.patches_sought:
-            return False
-        return (waited and attempt.patches < IN_VIEW / 2) or self._keyframes.is_new_view(attempt.solution.state)
+        if attempt.patches < IN_VIEW * (0.5 if waited else 0.35 if attempt.textured else 0):
+            return True
+        clear = attempt.patches >= (0.3 if waited else 0.65) * attempt.evidence.patches_sought
+        return clear and self._keyframes.is_new_view(attempt.solution.state)
 
     def _renew_outlook(self, state: State) -> None:
         self._outlook = Outlook(
