@@ -53,7 +53,7 @@ def conclude(
         [residual for verdict in verdicts for residual in verdict.lines],
         [rival for verdict in verdicts for rival in verdict.rivals],
         [note for verdict in verdicts for note in verdict.notes],
-        list(sightings[0].evidence),
+        [*sightings[0].evidence, *sightings[0].shading],
     )
 
 

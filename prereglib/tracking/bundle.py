@@ -55,7 +55,7 @@ def adjust(organ: Organ, keyframes: Sequence[Keyframe], anchors: Anchors, first:
     slots = np.unique(np.concatenate([keyframe.texture.slots for keyframe in keyframes]))
     own, own_gradient = _surface_equations(organ, anchors, slots, keyframes[0].state.weights)
     hessian, gradient = np.zeros((len(keyframes) * size,) * 2), np.zeros(len(keyframes) * size)
-    coupling = np.zeros((len(slots), 3, len(gradient)))
+    coupling: np.ndarray = np.zeros((len(slots), 3, len(gradient)))
     for index, keyframe in enumerate(keyframes):
         state, block = keyframe.state, slice(index * size, (index + 1) * size)
         # Every keyframe sees much the same outline of the same imperfect mesh.

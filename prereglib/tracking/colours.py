@@ -22,7 +22,7 @@ def colour_counts(colours: np.ndarray, shares: np.ndarray) -> np.ndarray:
     bins, histograms = colour_bins(colours), []
     smoothing = cv2.sepFilter2D(np.eye(LEVELS), -1, np.array([0.15, 0.7, 0.15]), np.ones(1))
     for share in shares.T:
-        cube = np.bincount(bins, share, LEVELS**3).reshape((LEVELS,) * 3)
+        cube: np.ndarray = np.bincount(bins, share, LEVELS**3).reshape((LEVELS,) * 3)
         for _ in range(3):
             cube = (cube @ smoothing).transpose(2, 0, 1)
         histograms.append(cube.ravel() / max(cube.sum(), 1e-9))

@@ -1,6 +1,7 @@
 """Following one organ by the default method, and judging each frame's result."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -127,10 +128,9 @@ class Follower:
             if self._wants_keyframe(attempt):
                 self._keyframe_made, self._keyframe_due = self._now, self._now + _KEYFRAME_FRAMES
                 self._work = self._keyframes.add(eyes, attempt.solution.state, self._look, self._now, steps=1)
-        correction = next(self._work, False)
-        if correction:
-            self._motion.correct(*correction, self._keyframes.first.weights)
-        if correction is not False:
+        for correction in islice(self._work, 1):
+            if correction is not None:
+                self._motion.correct(*correction, self._keyframes.first.weights)
             self._keyframe_due = max(self._keyframe_due, self._now + 2)
             self._renew_outlook(self._motion.state)
 

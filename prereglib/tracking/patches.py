@@ -143,7 +143,7 @@ def _find(
             if length < 0.2:
                 column, row = int(pixels[i, 0] + du * step), int(pixels[i, 1] + dv * step)
                 if explained > _MIN_CORRELATION**2 * energy and valid[row, column]:
-                    noise = _CORRELATED_NOISE**2 * max(energy - explained, 0) / size / gain**2
+                    noise = _CORRELATED_NOISE**2 * max(float(energy - explained), 0.0) / size / gain**2
                     xx, xy = noise * (uu * uu + uv * uv) + floor**2, noise * (uu * vu + uv * vv)
                     yy = noise * (vu * vu + vv * vv) + floor**2
                     found[i], shifts[i, 0], shifts[i, 1] = True, du * step, dv * step

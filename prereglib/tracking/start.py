@@ -3,13 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from prereglib.fitting.priors import GaussianPrior, ShapePrior
 from prereglib.fitting.solver import State, Term, solve
+from prereglib.geometry.silhouette import silhouette
 from prereglib.registration.priors import deformation_variance
 from prereglib.registration.race import loosen
 from prereglib.registration.result import Registration
+from prereglib.registration.shading import ShadingTerm, cells_of
+from prereglib.registration.surface import PosedSurface
 from prereglib.registration.terms import DepthTerm
 from prereglib.tracking.anchors import Anchors
 from prereglib.tracking.colours import ColourTable
@@ -17,8 +21,8 @@ from prereglib.tracking.eye import Eye
 from prereglib.tracking.organ import Organ, Sight
 from prereglib.tracking.outlook import Outlook
 
-_SCHEDULE = ((2, 30.0), (2, 10.0), (1, 3.0), (1, 1.0), (0, 1.0), (0, 1.0), (0, 1.0))
-"""The level at which edges are sought, and how much stiffer than the catalog the organ is held."""
+_LEVELS = (2, 1, 1, 0, 0, 0)
+"""Where edges are sought in each round."""
 
 
 def refine_start(
@@ -35,12 +39,15 @@ def refine_start(
     recalled = GaussianPrior(start.ct_to_camera, np.linalg.inv(start.covariance), start.weights)
     no_anchors = Anchors(len(state.weights))
     variance = 1e-6 if is_undeformed(registration) else 1.0
-    for level, stiffness in _SCHEDULE:
-        evidence = [*loosen(terms, 2**level), ShapePrior(stiffness / variance)] if terms else [recalled]
-        edges = Outlook(organ, look(state), no_anchors, table, state).search(eyes, state, level).edges
+    for done, level in enumerate(_LEVELS):
+        sights = look(state)
+        if done == 2 and terms and not any(isinstance(term, ShadingTerm | DepthTerm) for term in terms):
+            terms.append(_shading(organ, sights[0], eyes[0]))
+        evidence: list[Term] = [*loosen(terms, 2**level), ShapePrior(1 / variance)] if terms else [recalled]
+        edges = Outlook(organ, sights, no_anchors, table, state).search(eyes, state, level).edges
         solution = solve(state, [*evidence, *edges], 3)
         state = solution.state
-        if stiffness == 1 and not is_undeformed(registration):
+        if level < 2 and not is_undeformed(registration):
             variance = deformation_variance(solution, variance)
     return state, evidence
 
@@ -48,6 +55,15 @@ def refine_start(
 def is_undeformed(registration: Registration) -> bool:
     """Whether the user asked for a rigid registration, which tracking must then leave rigid."""
     return bool(registration.terms) and not registration.estimates[0].weights.any()
+
+
+def _shading(organ: Organ, sight: Sight, eye: Eye) -> ShadingTerm:
+    """Landmarks alone do not say which pixels are the organ's, but the fitted outline does."""
+    view = sight.view
+    region = (silhouette(view.mesh, view.vertices_mm, eye.camera) & eye.valid).view(np.uint8)
+    region = cv2.erode(region, np.ones((1 + round(0.02 * eye.camera.focal_px),) * 2, np.uint8))
+    cells = cells_of(eye.picture, eye.camera, region > 0, masked=False)
+    return ShadingTerm(surface=PosedSurface(organ.model), camera=eye.camera, cells=cells)
 
 
 def _on_the_organ(term: Term, table: ColourTable, bits: int, eye: Eye) -> Term:
