@@ -7,14 +7,14 @@ docs/tracking-experiments.md. The patches and outlines below are model-labelled.
 """
 
 import argparse
+import sys
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 from scipy.interpolate import RBFInterpolator
-from scipy.spatial import ConvexHull
 
 from prereglib.catalog.build import build_organs
 from prereglib.geometry.camera import Camera
@@ -31,6 +31,9 @@ from prereglib.registration.still import OrganMarks, Still
 from prereglib.tracking.appearance import train_appearance
 from prereglib.tracking.settings import TrackingSettings
 from prereglib.tracking.tracker import Tracker
+
+sys.path.append(str(Path(__file__).parents[1]))
+from shapes import sphere
 
 # The centres of 20×20 patches by frame and label, and outlines in the first frame, as u, v, u, v...
 LIVER_PATCHES = {
@@ -62,7 +65,7 @@ LIVER_OUTLINE = "275 800  270 420  330 370  385 350  395 260  460 170  480 60  5
 KIDNEY_OUTLINE = (
     "610 410  670 355  780 320  900 302  1050 315  1180 355  1280 410  1450 650  1300 880  1000 860  820 740  690 560"
 )
-LIVER_FOCAL_PX, LIVER_DEPTH_MM = 800.0, 80.0
+LIVER_FOCALS_PX, LIVER_DEPTH_MM = (700.0, 800.0, 1000.0), 80.0
 """Guesses, since that clip has no calibration."""
 LIVER_GREY, UNLABELLED_GREYS = 21, (50, 255)
 FLOW_FRAMES = 5
@@ -96,8 +99,12 @@ def read_clip(recording, organ, patches, outline, stop):
         return Clip(organ, recording.rig, frames, recording.valid, recording.fps, patches, pairs(outline))
 
 
+def guessed_rig(focal_px):
+    return {"left": Camera(1280, 720, np.array([[focal_px, 0, 640], [0, focal_px, 360], [0, 0, 1]]))}
+
+
 def liver_clip(data, stop=None):
-    rig = {"left": Camera(1280, 720, np.array([[LIVER_FOCAL_PX, 0, 640], [0, LIVER_FOCAL_PX, 360], [0, 0, 1]]))}
+    rig = guessed_rig(LIVER_FOCALS_PX[0])
     return read_clip(open_video(data / "video/liver-mono.mp4", rig=rig), "liver", LIVER_PATCHES, LIVER_OUTLINE, stop)
 
 
@@ -124,12 +131,9 @@ def inside(clip, margin_px):
 
 def stand_in(clip):
     """A cushion with the organ's outline, in the first frame's axes. With two eyes, its front is the stereo surface."""
-    height = np.linspace(-1, 1, 2502)[1:-1]
-    angle = np.arange(len(height)) * np.pi * (3 - np.sqrt(5))
-    unit = np.column_stack([np.sqrt(1 - height**2) * np.cos(angle), np.sqrt(1 - height**2) * np.sin(angle), height])
-    faces = ConvexHull(unit).simplices.astype(np.int32)
-    inward = np.linalg.det(unit[faces]) < 0
-    faces[inward] = faces[inward, ::-1]
+    ball = sphere(1.0, count=2500)
+    unit, height = ball.vertices_mm, ball.vertices_mm[:, 2]
+    angle = np.arctan2(unit[:, 1], unit[:, 0])
     centre_px = clip.outline_px.mean(axis=0)
     arms_px = (clip.outline_px - centre_px) @ (1, 1j)
     reach_px = np.interp(angle, np.angle(arms_px), np.abs(arms_px), period=2 * np.pi)
@@ -139,7 +143,7 @@ def stand_in(clip):
         seen = match_stereo(clip.frames[0], clip.rig, inside(clip, 0), clip.valid, count=500)
         front = RBFInterpolator(seen.pixels / 100, seen.points_mm[:, 2], smoothing=1)
         depth_mm = front(pixels / 100) + 30 * height.clip(0)
-    return Mesh(clip.rig["left"].rays(pixels) * depth_mm[:, None], faces)
+    return Mesh(clip.rig["left"].rays(pixels) * depth_mm[:, None], ball.faces)
 
 
 class Trial:
@@ -159,11 +163,11 @@ class Trial:
         still = Still(0, clip.frames[0], (clicks,))
         self.registration = register(self.model, marks, clip.rig, [still], RegistrationSettings(), valid=clip.valid)
 
-    def there_and_back(self, last, **settings):
+    def there_and_back(self, last):
         """The frame, the estimate and the number of patches that agree with it, at each step."""
         clip = self.clip
         start = [self.registration], clip.rig, self.appearance, clip.frames[0], 0.0
-        tracker = Tracker(*start, TrackingSettings(**settings), clip.valid)
+        tracker = Tracker(*start, TrackingSettings(), clip.valid)
         steps = [(0, tracker.estimates[clip.organ], patches_found(tracker, clip.organ))]
         for count, frame in enumerate([*range(1, last), *range(last, -1, -1)], 1):
             estimate = tracker.step(clip.frames[frame], count / clip.fps)[clip.organ]
@@ -180,7 +184,7 @@ class Trial:
         figures = {
             "travel_px": max(distance(self.pixels(first), self.pixels(estimate)) for _, estimate, _ in steps),
             "return_px": distance(self.pixels(first), self.pixels(last)),
-            # The first frame's patches pull the points home. Halfway, only later keyframes hold them.
+            # The same frames on the way out and on the way back.
             "both_ways_px": np.median(
                 [
                     distance(self.pixels(out), self.pixels(back))
@@ -248,13 +252,14 @@ def main():
     liver = liver_clip(options.data)
     for frames in ([0], list(LIVER_PATCHES)):
         print(f"Dice on frame 100, from patches in frames {frames}: {forest_dice(liver, options.data, frames):.3f}")
-    for clip in (kidney_clip(options.data), liver):
+    for clip in (kidney_clip(options.data), *(replace(liver, rig=guessed_rig(focal)) for focal in LIVER_FOCALS_PX)):
         trial = Trial(clip)
         steps = trial.there_and_back(len(clip.frames) - 1)
-        print(clip.organ, *(f"{name} {value:.2f}" for name, value in trial.figures(steps).items()), sep="  ")
+        title = f"{clip.organ}-{trial.camera.focal_px:.0f}px"
+        print(title, *(f"{name} {value:.2f}" for name, value in trial.figures(steps).items()), sep="  ")
         if options.pictures:
             options.pictures.mkdir(parents=True, exist_ok=True)
-            write_picture(options.pictures / f"{clip.organ}.png", trial.picture(steps))
+            write_picture(options.pictures / f"{title}.png", trial.picture(steps))
 
 
 if __name__ == "__main__":
