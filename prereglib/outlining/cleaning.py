@@ -28,4 +28,4 @@ def _large_parts(mask: np.ndarray, least_px: float, pixels: Sequence[Sequence[fl
     kept = statistics[:, cv2.CC_STAT_AREA] >= least_px
     x, y = np.rint(np.reshape(pixels, (-1, 2))).astype(int).clip(0, np.subtract(mask.shape[::-1], 1)).T
     kept[parts[y, x]] = True
-    return kept.take(parts) & mask
+    return kept.take(np.asarray(parts, np.intp)) & mask

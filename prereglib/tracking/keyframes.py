@@ -6,7 +6,7 @@ import numpy as np
 
 from prereglib.fitting.priors import GaussianPrior
 from prereglib.fitting.solver import State, Term, linearise
-from prereglib.geometry.pose import invert
+from prereglib.geometry.pose import invert, step_between
 from prereglib.tracking.anchors import Anchors
 from prereglib.tracking.bundle import LEAST_DRIFT, Keyframe, adjust
 from prereglib.tracking.colours import ColourTable
@@ -81,6 +81,12 @@ class Keyframes:
         for _ in range(steps):
             before = keyframe.state
             self.covariance = adjust(self._organ, self._frames, self.anchors, self._evidence, self._drift_size)
+            # Later views also move a registration whose model or calibration is wrong, so a move is itself a doubt.
+            start, now_first = self._evidence, self.first
+            moved = np.r_[
+                step_between(start.pose, now_first.poses[0], state.pivot_mm), now_first.weights - start.weights
+            ]
+            self.covariance += np.outer(moved, moved) / 4
             yield before, keyframe.state
 
     def relocate(self, eye: Eye, now: int) -> np.ndarray | None:

@@ -60,8 +60,6 @@ class LevelSetFollower:
         self._motion.update(solution)
         edges = boundaries[0].matches(eyes[0], self._table, _seen(eyes[0], boundaries[0], state), eyes[0].step)
         outlined = len(edges) > 0.2 * max(len(boundaries[0].tissue), 50)
-        if not outlined:
-            self._motion.miss()
         self.estimate = solution.estimate(0, "doubtful" if outlined else "lost", _UNMODELLED_MM)
         return self.estimate
 
