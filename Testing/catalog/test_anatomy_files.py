@@ -11,9 +11,11 @@ from prereglib.catalog.images import to_image
 from prereglib.catalog.volume import Volume
 from prereglib.errors import InputError
 from prereglib.io import anatomy_volumes
+from prereglib.io.anatomy import read_shapes
 from prereglib.io.anatomy_meshes import read_mesh, read_meshes, write_mesh
 from prereglib.io.anatomy_segments import read_segments
 from prereglib.io.anatomy_volumes import read_volume, write_volume
+from prereglib.io.case_anatomy import AnatomySection
 
 MESH = ellipsoid(count=60)
 LABELS = label_map(spacing_mm=(3, -3, 4), turn=(0.3, -0.2, 0.5))
@@ -90,6 +92,25 @@ def test_a_volume_in_metres_is_refused(tmp_path):
     write_volume(tmp_path / "a.nrrd", Volume(LABELS.values, np.diag([0.003, 0.003, 0.004, 1])))
     with pytest.raises(InputError, match=r"0\.003 × 0\.003 × 0\.004 mm.*metres"):
         read_volume(tmp_path / "a.nrrd")
+
+
+def test_a_scan_a_whole_label_map_or_a_mesh_is_not_taken_for_an_organs_mask(tmp_path):
+    def read(values, key, name="a.nii.gz"):
+        write_volume(tmp_path / "a.nii.gz", LABELS.holding(values.astype(np.int16)))
+        source = {"kidney": tmp_path / name} if key == "masks" else tmp_path / name
+        return read_shapes(AnatomySection(organ="kidney", **{key: source}))["kidney"]
+
+    noise = np.random.default_rng(0).integers(-1000, 1000, LABELS.values.shape)
+    for key in ("masks", "segmentation"):
+        with pytest.raises(InputError, match="a scan, not its segmentation"):
+            read(noise, key)
+    with pytest.raises(InputError, match="39 different values, so it is not one organ's mask"):
+        read(noise % 40, "masks")
+    write_mesh(tmp_path / "a.stl", MESH)
+    with pytest.raises(InputError, match="Give surfaces under meshes"):
+        read(noise, "segmentation", "a.stl")
+    resampled = np.where(LABELS.values, LABELS.values, np.int16(-1024))
+    assert read(resampled, "masks").values.sum() == np.count_nonzero(LABELS.values)
 
 
 def test_labels_saved_as_floats_are_read_in_slabs(tmp_path, monkeypatch):

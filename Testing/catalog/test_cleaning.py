@@ -179,6 +179,7 @@ def test_structures_follow_the_nearest_organ_unless_told():
     ("shapes", "message"),
     [
         ({"kidney": join([ellipsoid(), ellipsoid(MIRRORED_MM)])}, 'side = "left" or "right"'),
+        ({"kidney": join([ellipsoid(CENTRE_MM + 80 * i, count=60) for i in range(5)])}, "5 scattered pieces"),
         ({"kidney": ellipsoid(CENTRE_MM / 1000, RADII_MM / 1000)}, r"0\.0999 mm long.*metres"),
         ({"kidney": ellipsoid(CENTRE_MM / 10, np.array([12, 9, 7]))}, "centimetres"),
         ({"kidney": ellipsoid(CENTRE_MM, RADII_MM * 1000)}, "unit"),

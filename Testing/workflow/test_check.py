@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import tomllib
 from dataclasses import replace
@@ -47,6 +48,7 @@ def with_baseline(rig, factor):
 def test_a_sound_case_passes(kidney_clip, liver_still):
     result = CliRunner().invoke(main, ["check", str(kidney_clip.case_path), str(liver_still.case_path)])
     assert (result.exit_code, result.output.count("ready to run"), "warning" in result.output) == (0, 2, False)
+    assert re.search(r"note: kidney \(\d+\.\d mL\) has \d+ modes, and carries tumour \(", result.output)
 
 
 def test_every_problem_is_listed_at_once(kidney_clip, folder, tables):

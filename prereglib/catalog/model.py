@@ -47,3 +47,8 @@ class OrganModel:
     def meshes(self) -> dict[str, Mesh]:
         """The organ's surface and its structures, by name."""
         return {self.name: self.surface, **self.structures}
+
+    def summary(self) -> str:
+        """One line of volumes, in which a wrong label or two exchanged files stand out."""
+        organ, *others = (f"{name} ({mesh.volume_mm3 / 1000:.1f} mL)" for name, mesh in self.meshes.items())
+        return f"{organ} has {self.modes.mode_count} modes" + (f", and carries {', '.join(others)}" if others else "")

@@ -20,6 +20,8 @@ MOST_PARTS = 200
 """A structure's smaller parts beyond this many are specks."""
 LARGE_SHARE = 0.2
 """A part with this share of the largest part's volume may be an organ in its own right."""
+MOST_BODIES = 4
+"""Between more large parts than this, naming a side would not choose."""
 TOUCHING_MM = 2.0
 
 
@@ -135,6 +137,8 @@ def choose_body(
     holders = {nearest(candidates, part.points_mm) for part in tumours if part.volume_mm3 > 0.01 * largest_mm3}
     if len(holders) == 1:
         return holders.pop(), "holds the tumour"
+    if len(candidates) > MOST_BODIES:
+        raise InputError(f"'{name}' is in {len(candidates)} scattered pieces. Check that this is the right segment.")
     sizes = " and ".join(f"{sum(part.volume_mm3 for part in body) / 1000:.0f} mL" for body in candidates)
     raise InputError(
         f"'{name}' has {len(candidates)} large parts ({sizes}), and neither landmarks nor a tumour single one out. "

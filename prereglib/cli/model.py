@@ -37,7 +37,6 @@ def model(
         )
     for note in content.notes:
         click.echo(f"Note: {note}")
-    for name, organ in content.organs.items():
-        carried = f"; carries {', '.join(organ.structures)}" if organ.structures else ""
-        click.echo(f"{name}: {organ.surface.volume_mm3 / 1000:.0f} mL, {organ.modes.mode_count} modes{carried}")
+    for organ in content.organs.values():
+        click.echo(organ.summary())
     click.echo(f"Model: {output / MODEL_FILE}\nPictures: {output / 'pictures'}")

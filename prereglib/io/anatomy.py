@@ -24,7 +24,7 @@ def read_shapes(section: AnatomySection) -> dict[str, Shape]:
         if section.segmentation:
             shapes |= read_segments(section.segmentation, section.segments)
         for name, path in section.masks.items():
-            shapes[name] = mask = read_mask_volume(path)
+            shapes[name] = mask = read_mask_volume(path, is_organ=name in section.organs)
             if not mask.values.any():
                 raise InputError(f"{path}: the mask of '{name}' is empty. Segment it, or leave it out.")
     return shapes | dict(

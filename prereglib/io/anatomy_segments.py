@@ -9,9 +9,11 @@ import numpy as np
 from prereglib.catalog.fill import unite
 from prereglib.catalog.volume import Volume
 from prereglib.errors import InputError
-from prereglib.io.anatomy_volumes import open_nifti, open_volume, read_labels, volume_suffix
+from prereglib.io.anatomy_volumes import SUFFIXES, open_nifti, open_volume, read_labels, volume_suffix
 
 NIFTI_HEADER_BYTES = 2**18
+MOST_VALUES_IN_AN_ORGAN = 16
+"""Enough for a liver's segments with its tumours and vessels."""
 LABEL_TABLE = re.compile(rb'<Label Key="(\d{1,9})"[^<>]*><!\[CDATA\[([^\]]*)\]\]>')
 """The table that TotalSegmentator puts in a NIfTI extension."""
 
@@ -21,6 +23,10 @@ Segment = int | str
 def read_segments(path: str | Path, labels: Mapping[str, Segment | Sequence[Segment]]) -> dict[str, Volume]:
     """Each structure's mask, cropped, from a label map or a folder of masks. It may join several segments."""
     path = Path(path)
+    if not (path.is_dir() or volume_suffix(path)):
+        raise InputError(
+            f"{path}: a segmentation is a folder of masks or one of {', '.join(SUFFIXES)}. Give surfaces under meshes."
+        )
     source = _MaskFolder(path) if path.is_dir() else _LabelMap(path, alone=len(labels) == 1)
     shapes = {}
     for name, wanted in labels.items():
@@ -32,11 +38,20 @@ def read_segments(path: str | Path, labels: Mapping[str, Segment | Sequence[Segm
     return shapes
 
 
-def read_mask_volume(path: Path) -> Volume:
+def read_mask_volume(path: Path, is_organ: bool = False) -> Volume:
     """Everything that is not background in a file, cropped."""
     layers = read_labels(path)
+    if is_organ and (count := len(_values(layers))) > MOST_VALUES_IN_AN_ORGAN:
+        raise InputError(
+            f"{path}: it holds {count} different values, so it is not one organ's mask. If it is a label map, give "
+            "it as segmentation and choose from it with labels; if it holds probabilities, threshold it."
+        )
     mask = layers[0].holding(np.any([layer.values > 0 for layer in layers], axis=0))
     return mask.cropped() if mask.values.any() else mask.holding(np.zeros((1, 1, 1), bool))
+
+
+def _values(layers: Sequence[Volume]) -> list[int]:
+    return sorted({int(value) for layer in layers for value in np.unique(layer.values[layer.values > 0])})
 
 
 def _plain(name: str) -> str:
@@ -63,7 +78,8 @@ class _LabelMap:
     def contents(self) -> str:
         if self.named:
             return f"Its segments are: {', '.join(name for name, _, _ in self.named)}."
-        return f"Its label values are: {', '.join(map(str, self._values()[:40])) or 'none'}; give them under labels."
+        values = ", ".join(map(str, _values(self.layers)[:40]))
+        return f"Its label values are: {values or 'none'}; give them under labels."
 
     def masks(self, segment: Segment) -> list[Volume]:
         if (
@@ -76,15 +92,12 @@ class _LabelMap:
             places = [(index, segment) for index, layer in enumerate(self.layers) if (layer.values == segment).any()]
             if len(places) > 1:
                 raise InputError(f"{self.path}: several layers use the value {segment}, so name the segment instead.")
-        elif self.alone and not self.named and len(self.layers) == 1 and len(values := self._values()) == 1:
+        elif self.alone and not self.named and len(self.layers) == 1 and len(values := _values(self.layers)) == 1:
             places = [(0, values[0])]  # A plain mask, which can only be the one thing that was asked for.
         else:
             found = _find(self.path, segment, [name for name, _, _ in self.named], self.contents())
             places = [self.named[index][1:] for index in found]
         return [self.layers[index].holding(self.layers[index].values == value) for index, value in places]
-
-    def _values(self) -> list[int]:
-        return sorted({int(value) for layer in self.layers for value in np.unique(layer.values[layer.values > 0])})
 
 
 class _MaskFolder:

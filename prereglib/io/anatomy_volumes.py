@@ -21,6 +21,7 @@ MOST_VALUES = 2**30
 """Voxels times layers: 512 × 512 × 4096."""
 FINEST_VOXEL_MM, COARSEST_VOXEL_MM = 0.02, 30
 SLAB_VOXELS = 2**25
+MOST_LABELS_IN_A_SLICE = 256
 UNEVEN_SLICES_MM = 0.25
 SLICE_POSITION = "0020|0032"
 
@@ -145,6 +146,8 @@ def _whole_numbers(values: np.ndarray, path: Path) -> np.ndarray:
     highest = np.fmax.reduce(values, axis=None)
     if not highest < 2**32 - 1:
         raise InputError(f"{path}: it holds the value {highest}, so it is no label map")
+    if (count := len(np.unique(np.rint(values[len(values) // 2], dtype=float)))) > MOST_LABELS_IN_A_SLICE:
+        raise InputError(f"{path}: one slice holds {count} different values, so this is a scan, not its segmentation")
     labels = np.empty(values.shape, np.min_scalar_type(int(max(highest, 0)) + (values.dtype.kind == "f")))
     for index, plane in enumerate(values):
         labels[index] = np.rint(np.fmax(plane, 0)) if values.dtype.kind == "f" else np.maximum(plane, 0)

@@ -108,7 +108,7 @@ def _check_anatomy(case: Case, broken: set[str], found: _Findings) -> Anatomy | 
         broken.add("anatomy")
     anatomy = found.attempt(prepare_anatomy, section.model_copy(update=unreadable), seed=case.registration.seed)
     if anatomy:
-        found.add("note", *anatomy.notes)
+        found.add("note", *anatomy.notes, *(f"{model.summary()}." for model in anatomy.organs.values()))
         found.attempt(check_ct, section, anatomy.organs)
     return anatomy
 
