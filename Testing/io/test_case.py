@@ -47,6 +47,7 @@ def test_windows_paths_and_line_ends_name_the_same_file(folder, path):
         (VIDEO + "[registration]\nnetwork = 'gone'", "gone does not exist"),
         (ANATOMY + "[camera]\ncalibration = 'data/new.yaml'\nposes = 'data'", "is not a file"),
         (ANATOMY + "[video]\nleft = 'data'", r"\[camera\] with its calibration is missing"),
+        (ANATOMY + "meshes = ['a.stl', 'b.stl']", r"anatomy\.meshes: .*a name, as in \{ kidney ="),
         (CAMERA, "anatomy is missing"),
         ("version = 2\n[new]", "format version 2"),
         ("[anatomy]\norgan = kidney", "not valid TOML.*line 2"),
@@ -74,3 +75,13 @@ def test_a_saved_case_moves_with_its_folder(folder, tmp_path):
     moved = load_case(shutil.copytree(folder, tmp_path / "moved") / "sub" / "saved.toml")
     assert moved.anatomy.segmentation.samefile(tmp_path / "moved/data/tumour.nrrd")
     assert moved.registration.network.samefile(tmp_path / "moved/data/new.yaml")
+
+
+def test_an_annotation_can_be_added_to_a_saved_case_as_the_manual_shows(folder):
+    entry = "[[annotations]]\nframe = {}\nmask = 'data/new.yaml'\n"
+    clicks = "[[annotations]]\nframe = 1\noutline = { inside = [[8, 9]] }\n"
+    for first in (entry.format(1), clicks):
+        save_case(case := load(folder, VIDEO + first), folder / "saved.toml")
+        longer = load(folder, (folder / "saved.toml").read_text() + entry.format(7))
+        assert [each.frame for each in longer.annotations] == [1, 7]
+        assert longer.annotations[0] == case.annotations[0]

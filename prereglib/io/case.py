@@ -201,9 +201,12 @@ def save_case(case: Case, path: str | Path) -> None:
     tables = case.model_dump(mode="json", exclude_defaults=True, exclude_none=True, context={"folder": folder})
     if case.camera and len(case.camera.calibration) == 1:
         tables["camera"]["calibration"] = tables["camera"]["calibration"][0]
-    for table, entry in zip(tables.get("annotations", []), case.annotations, strict=True):
-        table.update(frame=entry.frame, eye=entry.eye)
-    write_text(path, tomli_w.dumps({"version": VERSION} | tables))
+    # tomli_w would write short entries as one inline array, to which TOML lets nobody add an [[annotations]] table.
+    entries = [
+        tomli_w.dumps({"annotations": {"frame": entry.frame, "eye": entry.eye} | table}).removeprefix("[annotations]")
+        for table, entry in zip(tables.pop("annotations", []), case.annotations, strict=True)
+    ]
+    write_text(path, "\n[[annotations]]".join([tomli_w.dumps({"version": VERSION} | tables), *entries]))
 
 
 _TOKENS = re.compile(r"""#.*|'[^'\n]*'?|"(?:[^"\\\n]|\\.)*"?|\xa0""")

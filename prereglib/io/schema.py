@@ -25,6 +25,10 @@ from prereglib.errors import InputError
 from prereglib.io import limits
 
 Model = TypeVar("Model", bound=BaseModel)
+_IN_TOML_TERMS = {
+    "model_type": "Input should be a table of keys",
+    "dict_type": "Input should give each entry a name, as in { kidney = ..., tumour = ... }",
+}
 
 
 class Section(BaseModel):
@@ -115,7 +119,7 @@ def _describe(fault: Any, model: type[BaseModel]) -> str:
     if fault["type"] == "value_error":
         cause = str(fault["ctx"]["error"])
     else:
-        expected = "Input should be a table of keys" if fault["type"] == "model_type" else fault["msg"]
+        expected = _IN_TOML_TERMS.get(fault["type"], fault["msg"])
         cause = f"{expected}, not {reprlib.repr(fault['input'])}"
     return f"{key}: {cause}" if key else cause
 
