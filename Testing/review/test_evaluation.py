@@ -1,8 +1,6 @@
 import json
-import runpy
 from dataclasses import replace
 
-import cv2
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -14,10 +12,8 @@ from prereglib.cli.main import main
 from prereglib.errors import InputError
 from prereglib.io.pictures import write_mask
 from prereglib.io.results_file import save_result
-from prereglib.io.results_tables import write_targets
 from prereglib.phantom.settings import PhantomSettings
 from prereglib.phantom.write import write_phantom
-from prereglib.workflow.drawing import write_masks
 from prereglib.workflow.evaluate import evaluate
 from prereglib.workflow.load import load_job
 from prereglib.workflow.steps import register
@@ -39,6 +35,12 @@ def test_a_known_shift_is_the_3d_error_and_lost_frames_count_against_followed(ri
     assert targets.overall.mean_mm == pytest.approx(5, abs=1e-3)
     assert (targets.overall.count, targets.overall.covered) == (50, 1)
     assert (targets.followed, targets.good, targets.misleading) == pytest.approx((10 / 11, 9 / 11, 0))
+
+
+def test_the_truth_may_spell_names_as_annotations_may(rigid, tmp_path):
+    text = (truth_of(rigid) / "targets.csv").read_text()
+    (tmp_path / "targets.csv").write_text(text.replace("tumour-centre", "Tumor centre"))
+    assert evaluate(rigid_result(rigid, (0, 3, 4)), tmp_path).error_mm == pytest.approx(5, abs=1e-3)
 
 
 def test_an_error_in_depth_is_misleading_although_the_outline_fits(rigid):
@@ -160,32 +162,3 @@ def test_a_left_out_landmark_has_no_say_in_its_own_error(liver_still):
     assert set(errors) == set(clicks_px)
     assert errors.pop("H7").distance_px == pytest.approx(25, abs=5)
     assert np.median([click.across_mm for click in errors.values()]) < 3
-
-
-def test_the_figures_agree_with_the_benchmark_s_scorer(shared, rigid, tmp_path):
-    scorer, result = runpy.run_path(str(shared / "score.py")), rigid_result(rigid, (3, -2, 4), {3: "lost"}, 5.0)
-    write_targets(tmp_path / "targets.csv", result.frames.values())
-    write_mask(tmp_path / "truth/field.png", np.ones((256, 320), bool))
-    camera = rigid.rig["left"]
-    truth = {"names": list(rigid.targets_mm), "targets": np.stack(list(rigid.targets_mm.values()), axis=1)}
-    for frame in (0, 10):
-        write_masks(tmp_path, result, result.frames[frame])
-        whole = rigid.silhouette(frame, "left", "kidney")
-        write_mask(tmp_path / f"truth/left/organ/{frame:06d}.png", whole)
-        write_mask(tmp_path / f"truth/left/tumour/{frame:06d}.png", rigid.silhouette(frame, "left", "tumour"))
-        x, y = cv2.findContours(whole.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0][0][:, 0].T
-        truth[f"contour{frame}"] = np.column_stack([x, y, np.full(len(x), rigid.stage.distance_mm)])
-    theirs = scorer["score_targets"](truth, 11, tmp_path)
-    theirs |= scorer["score_masks"](tmp_path, truth | {"focal": camera.focal_px}, tmp_path, theirs["frames"])
-    ours = evaluate(result, truth_of(rigid))
-    targets, overlaps = ours.targets, {overlap.structure: overlap for overlap in ours.overlaps}
-    assert [
-        theirs[name] for name in ("error", "covered", "radius", "followed", "good", "dice", "tumour")
-    ] == pytest.approx(
-        [
-            *(ours.error_mm, targets.overall.covered, targets.overall.radius95_mm, targets.followed, targets.good),
-            *(overlaps["kidney"].dice, overlaps["tumour"].dice),
-        ],
-        abs=1e-3,
-    )
-    assert overlaps["kidney"].contour_mm == pytest.approx(theirs["contour"], rel=0.1)

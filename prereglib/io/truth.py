@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from prereglib.errors import InputError
+from prereglib.io.annotations import match_name
 from prereglib.io.pictures import SUFFIXES, read_mask
 from prereglib.io.results import Result
 from prereglib.io.results_folder import file_name
@@ -121,12 +122,12 @@ def _key(row: Row, result: Result) -> tuple[int, str]:
 
 
 def _named(text: str, names: Iterable[str], what: str) -> str:
-    """The name that a cell or a folder stands for, in any letter case and as our own outputs spell it."""
+    """The name that a cell or a folder stands for, as users type it or as our own outputs spell it."""
     names = list(names)
-    if text in names:
-        return text
+    if typed := match_name(text, names):
+        return typed
     for name in names:
-        if text.casefold() in (name.casefold(), file_name(name).casefold(), f"'{name}".casefold()):
+        if text.casefold() in (file_name(name).casefold(), f"'{name}".casefold()):
             return name
     raise InputError(f"{what} {text[:100]!r} is not in the result, which has {', '.join(names)}")
 

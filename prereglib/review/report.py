@@ -182,7 +182,7 @@ def _residuals(result: Result) -> Content:
 
 def _anatomy(result: Result) -> Content:
     rows = (
-        [name, _number(mesh.volume_mm3 / 1000, "ml"), f"{model.modes.mode_count} modes" if name == organ else organ]
+        [name, _number(mesh.volume_mm3 / 1000, "mL"), f"its {model.modes.mode_count} modes" if name == organ else organ]
         for organ, model in result.anatomy.organs.items()
         for name, mesh in model.meshes.items()
     )
