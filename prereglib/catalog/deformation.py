@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Protocol
 
 import numpy as np
 
@@ -26,16 +25,6 @@ class TissuePoints:
         """The deformed positions (N, 3)."""
         modes_mm = self.modes_mm.reshape(3 * len(self), len(weights))
         return self.mean_mm + (modes_mm @ weights.astype(np.float32)).reshape(-1, 3)
-
-
-class Deformation(Protocol):
-    """Any family of displacement fields that the solver can fit."""
-
-    @property
-    def mode_count(self) -> int: ...
-
-    def embed(self, points_mm: np.ndarray) -> TissuePoints:
-        """Attach CT points (N, 3) to the tissue."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,9 +1,9 @@
 """Building a case's model file, with pictures of it, ahead of surgery."""
 
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 
+from prereglib import __version__
 from prereglib.catalog.anatomy import attach_marks
 from prereglib.io.anatomy import read_marks
 from prereglib.io.case import Case
@@ -45,7 +45,7 @@ def build_model(
         )
         attach_marks(content.organs, *marks, follows=section.follows)
         check_ct(section, content.organs)
-        more = {"PreRegExtension": version("PreRegExtension"), "network": NETWORK_FILE if weights else None}
+        more = {"PreRegExtension": __version__, "network": NETWORK_FILE if weights else None}
         content = replace(content, record=content.record | more)
         write_models(staging / MODEL_FILE, content.organs, content.notes, content.record)
         if weights:
