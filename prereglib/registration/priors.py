@@ -54,4 +54,4 @@ def caution(variance: float) -> float:
     It takes the pairs of points as known, and they are less so the more the organ is bent. The factor makes
     `radius95` hold on rendered livers.
     """
-    return float(np.clip(0.7 * (1 + variance), 1, 3.5))
+    return float(np.clip(0.7 * (1 + variance), 1, 1.7))

@@ -25,6 +25,8 @@ AMBIENT = 0.3
 """The light scattered back from around, as a share of the direct light."""
 CLIP = 8.0
 """Detail stronger than this many times the median is a stain or a reflection, and is held to that."""
+SATURATION = 300.0
+"""Beyond this gain in log-likelihood, more counts less and less: on plain tissue the light's model is what errs."""
 FEWEST_CELLS = 200
 
 
@@ -109,7 +111,9 @@ class ShadingTerm:
         errors = self._observed - gain * predicted
         variance = max(float(np.mean(errors**2)), 1e-5)
         votes = self._independence(errors)
-        cost = equations.cost + votes * len(errors) / 2 * np.log(variance / max(np.mean(self._observed**2), 1e-5))
+        explained = votes * len(errors) / 2 * np.log(max(float(np.mean(self._observed**2)), variance) / variance)
+        votes /= 1 + explained / SATURATION
+        cost = equations.cost - SATURATION * float(np.log1p(explained / SATURATION))
 
         slopes = np.column_stack([self._detail(slope) for slope in self._slopes(shading)])
         chosen = np.argsort(-np.square(slopes).sum(axis=1) * hit)[: min(STEEPEST, hit.sum())]
