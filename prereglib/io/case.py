@@ -201,12 +201,19 @@ def save_case(case: Case, path: str | Path) -> None:
     tables = case.model_dump(mode="json", exclude_defaults=True, exclude_none=True, context={"folder": folder})
     if case.camera and len(case.camera.calibration) == 1:
         tables["camera"]["calibration"] = tables["camera"]["calibration"][0]
+    for table, entry in zip(tables.get("annotations", []), case.annotations, strict=True):
+        table.update(frame=entry.frame, eye=entry.eye)
+    write_case_tables(path, tables)
+
+
+def write_case_tables(path: str | Path, tables: dict[str, Any]) -> None:
+    """Write a case file's content as it stands, under the format's version."""
+    sections: dict[str, Any] = {"version": VERSION} | tables
     # tomli_w would write short entries as one inline array, to which TOML lets nobody add an [[annotations]] table.
     entries = [
-        tomli_w.dumps({"annotations": {"frame": entry.frame, "eye": entry.eye} | table}).removeprefix("[annotations]")
-        for table, entry in zip(tables.pop("annotations", []), case.annotations, strict=True)
+        tomli_w.dumps({"annotations": entry}).removeprefix("[annotations]") for entry in sections.pop("annotations", [])
     ]
-    write_text(path, "\n[[annotations]]".join([tomli_w.dumps({"version": VERSION} | tables), *entries]))
+    write_text(path, "\n[[annotations]]".join([tomli_w.dumps(sections), *entries]))
 
 
 _TOKENS = re.compile(r"""#.*|'[^'\n]*'?|"(?:[^"\\\n]|\\.)*"?|\xa0""")

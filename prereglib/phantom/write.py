@@ -8,15 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tomli_w
 
 from prereglib.errors import InputError
 from prereglib.geometry.pose import invert, make_pose
 from prereglib.io.anatomy_volumes import write_volume
 from prereglib.io.annotations import write_shapes
-from prereglib.io.atomic import write_text
 from prereglib.io.calibration import write_calibration
 from prereglib.io.camera_poses import write_camera_poses
+from prereglib.io.case import write_case_tables
 from prereglib.io.markups import write_curves, write_points
 from prereglib.io.pictures import write_mask, write_picture
 from prereglib.io.video_writer import VideoWriter
@@ -46,7 +45,7 @@ def write_phantom(folder: Path | str, settings: PhantomSettings | None = None, p
         case["video"] = _write_video(phantom, folder, progress)
     case["annotations"] = _write_annotations(phantom, folder)
     _write_truth(phantom, folder / "truth")
-    write_text(case_path, tomli_w.dumps(case))
+    write_case_tables(case_path, case)
     return phantom
 
 

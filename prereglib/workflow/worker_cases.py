@@ -8,15 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import av
 import numpy as np
-import tomli_w
 
 from prereglib.catalog.volume import Shape, Volume
 from prereglib.io.anatomy import read_positions_mm, read_shapes
 from prereglib.io.annotations import write_shapes
-from prereglib.io.atomic import write_text
 from prereglib.io.calibration import write_calibration
 from prereglib.io.camera_poses import read_camera_poses, write_camera_poses
-from prereglib.io.case import VERSION, Case, OutputSection
+from prereglib.io.case import Case, OutputSection, write_case_tables
 from prereglib.io.markups import write_curves, write_points
 from prereglib.io.model_file import ModelFile, write_models
 from prereglib.io.network_file import read_network, write_network
@@ -113,7 +111,7 @@ def write_case(
     job, paths = (inputs, []) if isinstance(inputs, Job) else (inputs.job, [*map(Path, inputs.footage.paths)])
     settings = {"registration": job.registration, "tracking": job.tracking, "output": output}
     with staged_outputs(folder, "scene case", expected=["case.toml"], inputs=paths) as staging:
-        tables: dict[str, Any] = {"version": VERSION, "anatomy": _write_anatomy(staging, job) | {"follows": follows}}
+        tables: dict[str, Any] = {"anatomy": _write_anatomy(staging, job) | {"follows": follows}}
         tables |= {name: each.model_dump(mode="json", exclude_defaults=True) for name, each in settings.items()}
         if isinstance(inputs, SceneInputs):
             tables["camera"] = _write_camera(staging, inputs)
@@ -126,7 +124,7 @@ def write_case(
             if inputs.network is not None:
                 write_network(staging / "network.safetensors", inputs.network)
                 tables["registration"]["network"] = "network.safetensors"
-        write_text(staging / "case.toml", tomli_w.dumps(_without_empty(tables)))
+        write_case_tables(staging / "case.toml", _without_empty(tables))
     return folder / "case.toml"
 
 
