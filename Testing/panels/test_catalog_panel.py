@@ -5,9 +5,10 @@ from slicer_host import pythonqt, widgets
 from vtkmodules.vtkFiltersSources import vtkSphereSource
 
 
-def add_sphere(name):
+def add_sphere(name, x_mm=0):
     sphere = vtkSphereSource()
     sphere.SetRadius(30)
+    sphere.SetCenter(x_mm, 0, 0)
     sphere.Update()
     model = slicer.modules.models.logic().AddModel(sphere.GetOutput())
     model.SetName(name)
@@ -97,3 +98,19 @@ def test_a_bad_case_is_explained_and_earlier_work_is_replaced_only_with_consent(
     marked.wait()
     assert "orgna" in marked.errors()[0]
     assert marked.logic.modeCount()
+
+
+def test_with_two_organs_the_user_chooses_which_to_work_on(user):
+    user.open("ShapeCatalog")
+    assert not user.find("organCombo").isVisible()
+    for name, x_mm in (("kidney", 0), ("liver", 80)):
+        add_sphere(name, x_mm)
+        user.tick("partsTable", name, 1)
+    user.enter("modesBox", 8)
+    user.run("buildButton")
+    user.enter("organCombo", "liver")
+    user.enter("shapeSlider", 1)
+    assert user.logic.weights("liver").any()
+    assert not user.logic.weights("kidney").any()
+    user.open("PreopIntraopSeg")
+    assert user.find("organCombo").currentText() == "liver"

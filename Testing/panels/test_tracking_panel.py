@@ -3,8 +3,6 @@ import pytest
 import slicer
 
 from prereglib.io.camera_poses import write_camera_poses
-from prereglib.phantom.settings import PhantomSettings
-from prereglib.phantom.write import write_phantom
 
 
 @pytest.fixture
@@ -89,16 +87,3 @@ def test_a_robots_log_is_loaded_with_its_offset_and_removed(user, tmp_path):
     assert "3 poses, from -0.05 to 0.15 s" in user.reads()
     user.run("removePosesButton")
     assert "3 poses" not in user.reads()
-
-
-def test_with_two_organs_the_user_chooses_which_to_work_on(user, tmp_path):
-    phantom = write_phantom(tmp_path, PhantomSettings(scene="two-organs", frames=2, width=320, height=256))
-    user.open("ShapeCatalog")
-    assert not user.find("organCombo").isVisible()
-    user.run("openCaseButton", phantom.case_path)
-    user.enter("organCombo", "liver")
-    user.enter("shapeSlider", 1)
-    assert user.logic.weights("liver").any()
-    assert not user.logic.weights("kidney").any()
-    user.open("PreopIntraopSeg")
-    assert user.find("organCombo").currentText() == "liver"
