@@ -16,6 +16,7 @@ from prereglib.registration.register import register
 from prereglib.registration.result import Registration
 from prereglib.registration.settings import RegistrationSettings
 from prereglib.registration.still import OrganMarks, Still
+from prereglib.registration.terms import DepthTerm
 from prereglib.tracking.appearance import train_appearance
 from prereglib.tracking.settings import TrackingSettings
 from prereglib.tracking.smoothing import smooth
@@ -133,6 +134,13 @@ def test_a_doubtful_start_that_the_outline_contradicts_never_becomes_good(kidney
     wrong = nudge(start.ct_to_camera, np.array([0, 0, 0.8, 5, 0, -20]), start.pivot_mm)
     doubted = Registration(kidney.models["kidney"], [replace(start, ct_to_camera=wrong, status="doubtful")])
     assert "good" not in {estimate.status for estimate in kidney.follow(kidney.tracker([doubted]), range(2, 12, 2))}
+
+
+def test_an_outline_clears_a_doubtful_start_unless_its_stereo_was_refused(kidney):
+    (registration,) = kidney.registrations
+    doubted = replace(registration, estimates=[replace(registration.estimates[0], status="doubtful")])
+    refused = replace(doubted, terms=[term for term in doubted.terms if not isinstance(term, DepthTerm)])
+    assert [kidney.follow(kidney.tracker([each]), [2])[0].status for each in (doubted, refused)] == ["good", "doubtful"]
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])

@@ -33,8 +33,9 @@ class Attempt:
     @cached_property
     def outlined(self) -> bool:
         """Whether edges bear it out. Where the background has the organ's colours, chance finds up to a third."""
-        near = sum(np.count_nonzero(np.abs(edges.residuals(self.solution.state)) < 1) for edges in self.evidence.edges)
-        return bool(near >= max(20, 0.5 * self.evidence.edges_sought))
+        edges = self.evidence.edges
+        near = sum(np.count_nonzero(np.abs(each.residuals(self.solution.state)) < 1) for each in edges)
+        return bool(near >= max(20, 0.4 * self.evidence.edges_sought, 0.8 * sum(map(len, edges))))
 
     @property
     def confirmed(self) -> bool:

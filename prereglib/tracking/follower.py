@@ -17,7 +17,7 @@ from prereglib.tracking.motion import Motion
 from prereglib.tracking.organ import Organ, Sight
 from prereglib.tracking.outlook import Outlook
 from prereglib.tracking.settings import TrackingSettings
-from prereglib.tracking.start import is_undeformed, refine_start
+from prereglib.tracking.start import is_redeemable, is_undeformed, refine_start
 
 _DRIFT = 0.3
 """The size of breathing and prodding, as a share of the deformation between the CT and surgery."""
@@ -31,7 +31,7 @@ _KEYFRAME_FRAMES = 16
 _PATIENCE_FRAMES = 60
 
 
-class Follower:
+class PatchFollower:
     def __init__(
         self,
         organ: Organ,
@@ -54,6 +54,7 @@ class Follower:
         self._now = self._colours_due = self._keyframe_made = self._keyframe_due = self._patches = 0
         self._calm, self._clear, self._monocular = False, False, len(eyes) == 1
         self._trusted = registration.estimates[0].status == "good"
+        self._redeemable = is_redeemable(registration, len(eyes))
         self._renew_outlook(self._motion.state)
         self.estimate = self.step(eyes, time_s, camera_to_base)
         if self.estimate.status == "lost":  # The user's marks place it, though nothing in the picture can be followed.
@@ -108,7 +109,7 @@ class Follower:
 
     def _status(self, attempt: Attempt) -> Status:
         # Patches follow a wrong registration as well as a right one, so only the outline can clear a doubt about it.
-        self._trusted = self._trusted or (attempt.outlined and not self._registration.rivals)
+        self._trusted = self._trusted or (self._redeemable and attempt.outlined)
         square_mm2 = np.vdot(attempt.solution.covariance + self._registration_covariance, self._error_form)
         return "good" if self._trusted and attempt.confirmed and square_mm2 < _GOOD_RMS_MM**2 else "doubtful"
 

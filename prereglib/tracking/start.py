@@ -52,6 +52,12 @@ def refine_start(
     return state, evidence
 
 
+def is_redeemable(registration: Registration, eye_count: int) -> bool:
+    """Whether a fitting outline would settle a doubt. It says nothing of rival poses, or of stereo that was refused."""
+    refused = eye_count > 1 and registration.terms and not any(isinstance(t, DepthTerm) for t in registration.terms)
+    return not (registration.rivals or refused)
+
+
 def is_undeformed(registration: Registration) -> bool:
     """Whether the user asked for a rigid registration, which tracking must then leave rigid."""
     return bool(registration.terms) and not registration.estimates[0].weights.any()

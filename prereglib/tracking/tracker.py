@@ -13,7 +13,7 @@ from prereglib.registration.result import Registration
 from prereglib.tracking.appearance import Appearance
 from prereglib.tracking.colours import ColourTable
 from prereglib.tracking.eye import Eye
-from prereglib.tracking.follower import Follower
+from prereglib.tracking.follower import PatchFollower
 from prereglib.tracking.level_set import LevelSetFollower
 from prereglib.tracking.organ import Organ, Sight
 from prereglib.tracking.settings import TrackingSettings
@@ -43,7 +43,7 @@ class Tracker:
             for name, camera in self._rig.items()
         }
         self._sights: dict[str, list[Sight]] = {}
-        self._followers: dict[str, Follower | LevelSetFollower] = {}
+        self._followers: dict[str, PatchFollower | LevelSetFollower] = {}
         table, eyes = ColourTable(appearance.labels, appearance.colours, settings.seed), self._eyes(images)
         organs = [_prepared(registration, appearance) for registration in registrations]
         for organ, registration in zip(organs, registrations, strict=True):
@@ -54,7 +54,7 @@ class Tracker:
             self._followers[organ.model.name] = (
                 LevelSetFollower(*common, appearance.forest, time_s)
                 if settings.preset == "paper"
-                else Follower(*common, eyes, time_s, camera_to_base)
+                else PatchFollower(*common, eyes, time_s, camera_to_base)
             )
 
     @property
