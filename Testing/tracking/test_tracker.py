@@ -136,11 +136,12 @@ def test_a_doubtful_start_that_the_outline_contradicts_never_becomes_good(kidney
     assert "good" not in {estimate.status for estimate in kidney.follow(kidney.tracker([doubted]), range(2, 12, 2))}
 
 
-def test_an_outline_clears_a_doubtful_start_unless_its_stereo_was_refused(kidney):
+def test_an_outline_clears_a_doubtful_start_unless_its_marks_or_stereo_disagree(kidney):
     (registration,) = kidney.registrations
     doubted = replace(registration, estimates=[replace(registration.estimates[0], status="doubtful")])
     refused = replace(doubted, terms=[term for term in doubted.terms if not isinstance(term, DepthTerm)])
-    assert [kidney.follow(kidney.tracker([each]), [2])[0].status for each in (doubted, refused)] == ["good", "doubtful"]
+    starts = (doubted, refused, replace(doubted, contradicted=True))
+    assert [kidney.follow(kidney.tracker([each]), [2])[0].status for each in starts] == ["good", "doubtful", "doubtful"]
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])

@@ -58,3 +58,5 @@ class Registration:
     """Sentences for the user: what was left out, and why a result is not `good`."""
     terms: Sequence["Term"] = ()
     """The first still's evidence, without the shape prior, to solve again on a `State` whose pose 0 is that still's."""
+    contradicted: bool = False
+    """Whether some of the evidence disagrees with the fit, which more evidence cannot mend."""

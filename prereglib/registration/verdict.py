@@ -36,6 +36,7 @@ class Verdict:
     lines: list[LineResidual] = field(default_factory=list)
     rivals: list[Rival] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    contradicted: bool = False
 
 
 def conclude(
@@ -54,6 +55,7 @@ def conclude(
         [rival for verdict in verdicts for rival in verdict.rivals],
         [note for verdict in verdicts for note in verdict.notes],
         [*sightings[0].evidence, *sightings[0].shading],
+        any(verdict.contradicted for verdict in verdicts),
     )
 
 
@@ -66,6 +68,7 @@ def judge(sighting: Sighting, view: int, solutions: Sequence[Solution], shown: S
     )
     verdict = Verdict(estimate, notes=list(sighting.notes))
     doubts = _report_residuals(sighting, state, verdict)
+    verdict.contradicted = bool(doubts)
     probes = _probes(sighting, state)
     if not len(probes):
         verdict.estimate = replace(estimate, status="lost")

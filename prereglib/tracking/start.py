@@ -53,9 +53,9 @@ def refine_start(
 
 
 def is_redeemable(registration: Registration, eye_count: int) -> bool:
-    """Whether a fitting outline would settle a doubt. It says nothing of rival poses, or of stereo that was refused."""
+    """Whether a fitting outline would settle a doubt. It cannot mend rivals, contrary marks or refused stereo."""
     refused = eye_count > 1 and registration.terms and not any(isinstance(t, DepthTerm) for t in registration.terms)
-    return not (registration.rivals or refused)
+    return not (registration.rivals or registration.contradicted or refused)
 
 
 def is_undeformed(registration: Registration) -> bool:
