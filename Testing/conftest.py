@@ -7,6 +7,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep each file on one worker, for its fixtures. Tests of the one MRML scene share a worker and a fixed order."""
+    for item in items:
+        in_slicer = item.path.parent.name in ("panels", "scene")
+        item.add_marker(pytest.mark.xdist_group("slicer" if in_slicer else item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real data beside the checkout, which is not ours to ship."""
