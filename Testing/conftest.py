@@ -11,7 +11,7 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """Keep each file on one worker, for its fixtures. Tests of the one MRML scene share a worker and a fixed order."""
     for item in items:
-        in_slicer = item.path.parent.name in ("panels", "scene")
+        in_slicer = item.path.parent.name in ("panels", "scene") or item.path.name == "test_run.py"
         item.add_marker(pytest.mark.xdist_group("slicer" if in_slicer else item.path.stem))
 
 
