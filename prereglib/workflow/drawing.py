@@ -63,6 +63,11 @@ def overlay_writer(
     left = result.rig["left"]
     factor = -(-left.width // width_px) if width_px and result.kind == "video" else 1
     size = left.width // factor, left.height // factor
+    shown = {eye: _shrunk(valid.astype(np.uint8), size) for eye, valid in result.valid.items() if not valid.all()}
+
+    def scene_only(picture: np.ndarray, eye: str) -> np.ndarray:
+        """Black outside the valid region, where a console's graphics may name the patient."""
+        return cv2.copyTo(_shrunk(picture, size), shown[eye]) if eye in shown else _shrunk(picture, size)
 
     def write(found: FrameResult, images: Images) -> None:
         nonlocal overlay, video, start_s
@@ -71,7 +76,7 @@ def overlay_writer(
         blank = {} if images else dict.fromkeys(result.rig, np.full((*size[::-1], 3), _BLANK_LEVEL, np.uint8))
         drawn = cv2.hconcat(
             [
-                overlay.draw(_shrunk(picture, size), eye, found.fits, found.radius95_mm)
+                overlay.draw(scene_only(picture, eye), eye, found.fits, found.radius95_mm)
                 for eye, picture in (images or blank).items()
             ]
         )
