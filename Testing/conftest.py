@@ -10,6 +10,7 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Keep each file on one worker, for its fixtures. Tests of the one MRML scene share a worker and a fixed order."""
+    items.sort(key=lambda item: item.path.parent.name == "panels")  # Last, since their host adds views to the scene.
     for item in items:
         in_slicer = item.path.parent.name in ("panels", "scene") or item.path.name == "test_run.py"
         item.add_marker(pytest.mark.xdist_group("slicer" if in_slicer else item.path.stem))

@@ -198,7 +198,9 @@ def test_the_eyes_view_shows_the_picture_upright_and_maps_clicks_to_its_pixels(r
         up, across = np.argwhere(on_screen[..., 0] > 127).mean(axis=0)
         clicked_ras = node.GetXYToRAS().MultiplyPoint([across, up, 0, 1])
     finally:
-        view.SetMRMLScene(None)  # The view's nodes stay: removing them from under the panels' host aborts MRML.
+        view.SetMRMLScene(None)
+        for each in (node, scene.GetSingletonNode("PreRegLeft", "vtkMRMLSliceCompositeNode")):
+            scene.RemoveNode(each)
     assert (across, 200 - up) == pytest.approx((46, 40 + 24), abs=1.5)
     assert clicked_ras[:3] == pytest.approx((-22.5, -11.5, 0), abs=0.3)
 

@@ -80,8 +80,6 @@ def distance_from_rim_mm(surface: Mesh, side: np.ndarray) -> np.ndarray:
     straight_mm = KDTree(rim_mm).query(vertices_mm)[0]
     # Paths along edges zigzag, so the straight distance is used near the rim, and paths start from there.
     near = np.flatnonzero(straight_mm < 3 * lengths_mm[crossed].mean())
-    paths = coo_array(
-        (np.r_[lengths_mm, straight_mm[near] + 1e-9], (np.r_[starts, np.full(len(near), count)], np.r_[ends, near])),
-        shape=(count + 1, count + 1),
-    )
+    links = np.array([np.r_[starts, np.full(len(near), count)], np.r_[ends, near]], np.int32)  # As SciPy 1.13 needs.
+    paths = coo_array((np.r_[lengths_mm, straight_mm[near] + 1e-9], tuple(links)), shape=(count + 1, count + 1))
     return np.where(side > 0, 1, -1) * np.minimum(dijkstra(paths.tocsr(), indices=count)[:count], far_mm)
