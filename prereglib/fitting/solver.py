@@ -1,5 +1,6 @@
 """One organ's state, and the Gauss-Newton solver that fits it to any list of terms."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -114,7 +115,7 @@ def solve(state: State, terms: Sequence[Term], steps: int, tolerance: float = 0.
         if failed:  # Rounding can swamp the floor when strong evidence leaves some direction free.
             equations.hessian += np.diag(1e-9 * equations.hessian.diagonal())
             step = np.linalg.solve(equations.hessian, -equations.gradient)
-        turn = max(float(np.linalg.norm(step[6 * i : 6 * i + 3])) for i in range(len(state.poses)))
+        turn = max(math.hypot(*step[6 * i : 6 * i + 3]) for i in range(len(state.poses)))
         state = state.moved(step * min(1.0, _MAX_TURN / max(turn, 1e-12)))
         if -step @ equations.gradient < 2 * tolerance:
             break

@@ -66,7 +66,7 @@ class PatchFollower:
         attempt, relocated = self._search(eyes)
         self._patches = attempt.patches if attempt.textured else 0
         self._calm = attempt.textured and self._was_predicted(eyes[0], attempt.solution.state)
-        self._clear = self._trusted and self._patches > max(IN_VIEW / 2, 0.7 * attempt.evidence.patches_sought)
+        self._clear = self._trusted and self._patches > 0.6 * IN_VIEW
         if not (attempt.textured or attempt.outlined):
             self._motion.miss()
             self.estimate = self._estimate(self._motion.covariance(), "doubtful" if self._motion.carried else "lost")
@@ -86,6 +86,8 @@ class PatchFollower:
         attempt = self._attempt(eyes, LEVELS - 1)
         if (attempt.textured and attempt.patches > 0.5 * self._patches) or (attempt.outlined and attempt.confirmed):
             return attempt, False
+        if self._motion.carried and not attempt.evidence.patches_sought and self._now % 5:
+            return attempt, False  # The log puts it out of view, and is checked only now and then.
         pose = self._keyframes.relocate(eyes[0], self._now)
         if pose is not None:
             self._motion.restart(pose)

@@ -59,7 +59,7 @@ class Motion:
         """Move `state` on to the next frame, which may be an earlier one."""
         self._elapsed_s = elapsed_s = time_s - self._time_s
         self._time_s = time_s
-        moving_s = float(np.clip(elapsed_s, -0.3, 0.3))  # Beyond this, a velocity says nothing.
+        moving_s = min(max(elapsed_s, -0.3), 0.3)  # Beyond this, a velocity says nothing.
         pivot_mm, covariance = self.state.pivot_mm, self._covariance
         covariance[:6] += moving_s * covariance[6:]
         covariance[:, :6] += moving_s * covariance[:, 6:]

@@ -91,7 +91,7 @@ class Outlook:
     def _find(self, eye: Eye, level: int, which: np.ndarray, seen: Projection, pose: np.ndarray) -> Sighting:
         """Smooth tissue, blur and noise leave little at the finest level, so what it misses is sought one level up."""
         found = self._anchors.find(eye, level, self.slots, which, seen, pose)
-        if level or len(found.which) >= _ENOUGH * len(which):
+        if level or len(found.which) >= _ENOUGH * min(len(which), IN_VIEW * 0.8):
             return found
         missed = ~np.isin(which, found.which)
         more = self._anchors.find(eye, 1, self.slots, which[missed], seen[missed], pose)

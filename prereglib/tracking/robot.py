@@ -8,21 +8,25 @@ LOG_ERROR = np.repeat([0.02, 3.0], 3)
 """Standard deviations of a pose carried by the log: its kinematics, the hand-eye transform, and breathing."""
 _PHASE_S = 0.5
 _MEMORY_FRAMES = 300
+_EVERY = 5
+"""Frames between samples for the means, which change slowly."""
 
 
 class PlaceInBase:
     def __init__(self, ct_to_base: np.ndarray, pivot_mm: np.ndarray) -> None:
         self._latest = self._recent = self._usual = ct_to_base
         self._pivot_mm = pivot_mm
-        self._count = 1
+        self._count = 0
 
     def ct_to_camera(self, camera_to_base: np.ndarray) -> np.ndarray:
         return invert(camera_to_base) @ self._latest
 
     def seen(self, ct_to_base: np.ndarray) -> None:
-        self._count = min(self._count + 1, _MEMORY_FRAMES)
-        self._latest, self._usual = ct_to_base, self._towards(self._usual, ct_to_base, 1 / self._count)
-        self._recent = self._towards(self._recent, ct_to_base, max(1 / self._count, 0.1))
+        self._latest, self._count = ct_to_base, self._count + 1
+        if self._count % _EVERY == 0:
+            samples = self._count // _EVERY + 1
+            self._usual = self._towards(self._usual, ct_to_base, 1 / min(samples, _MEMORY_FRAMES / _EVERY))
+            self._recent = self._towards(self._recent, ct_to_base, max(1 / samples, 0.4))
 
     def unseen(self, elapsed_s: float) -> None:
         """The last sighting, made in mid-swing, is not to be relied on. As the breath's phase is forgotten, the best
