@@ -19,6 +19,8 @@ from prereglib.registration.terms import DepthTerm, LandmarkTerm, TraceTerm
 
 GOOD_RADIUS_MM = 10.5
 """The widest mean `radius95` under the visible surface that is still `good`."""
+GOOD_OUTLINE_RADIUS_MM = 8.0
+"""The same for a fit to lines or a mask alone, which can slide along them and so outruns its radius more often."""
 PROBE_DEPTH_MM = 15.0
 RIVAL_MM = 10.0
 RIVAL_PROBABILITY = 0.02
@@ -92,9 +94,10 @@ def judge(sighting: Sighting, view: int, solutions: Sequence[Solution], shown: S
     estimate = replace(estimate, covariance=covariance)
 
     radius_mm = float(estimate.radius95_mm(probes).mean())
+    pinned = any(isinstance(term, LandmarkTerm | DepthTerm) for term in sighting.evidence)
     if verdict.rivals:
         doubts.append(f"another pose, {verdict.rivals[0].distance_mm:.0f} mm away, fits nearly as well")
-    elif radius_mm > GOOD_RADIUS_MM:
+    elif radius_mm > (GOOD_RADIUS_MM if pinned else GOOD_OUTLINE_RADIUS_MM):
         doubts.append(f"the evidence places the tissue in view only to within {radius_mm:.0f} mm")
     if doubts:
         verdict.notes.append(f"The {sighting.organ} is doubtful in frame {frame}: {'; '.join(doubts)}.")
