@@ -49,7 +49,7 @@ def node_names():
     return sorted(node.GetName() for node in nodes if node.GetSaveWithScene() or not node.GetHideFromEditors())
 
 
-def test_clicking_through_the_panels_agrees_with_prereg_run(user, kidney_clip, tmp_path, record_property):
+def test_clicking_through_the_panels_agrees_with_prereg_run(user, kidney_clip, tmp_path):
     folder = tmp_path / "Fälle 肝臓 (2)"
     case, marks = case_with_first_marks(kidney_clip, folder)
     segmentation, landmarks, targets = add_data(folder, case["anatomy"]["labels"])
@@ -106,7 +106,6 @@ def test_clicking_through_the_panels_agrees_with_prereg_run(user, kidney_clip, t
     assert len(rows) == kidney_clip.frames * len(kidney_clip.targets_mm)
     found = np.array([user.logic.targets(int(row["frame"]))[row["name"]].position_mm for row in rows])
     apart_mm = np.linalg.norm(found - [[float(row[axis]) for axis in "xyz"] for row in rows], axis=1)
-    record_property("largest_difference_mm", apart_mm.max())
     assert apart_mm.max() < 0.05
     truth = [kidney_clip.targets_mm[row["name"]][int(row["frame"])] for row in rows]
     assert np.linalg.norm(found - truth, axis=1).mean() < 4
