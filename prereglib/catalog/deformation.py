@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass
 from itertools import product
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:  # That module loads numba, which a panel must not.
+    from prereglib.geometry.view import SurfacePoints
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +24,10 @@ class TissuePoints:
 
     def __getitem__(self, selection: np.ndarray | slice) -> "TissuePoints":
         return TissuePoints(self.mean_mm[selection], self.modes_mm[selection])
+
+    def blended(self, points: "SurfacePoints") -> "TissuePoints":
+        """Points on the mesh whose vertices these are."""
+        return TissuePoints(points.blend(self.mean_mm), points.blend(self.modes_mm))
 
     def at(self, weights: np.ndarray) -> np.ndarray:
         """The deformed positions (N, 3)."""

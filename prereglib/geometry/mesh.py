@@ -45,6 +45,11 @@ class Mesh:
         normals = np.column_stack([np.bincount(corners, axis.repeat(3), count) for axis in self.face_areas_mm2.T])
         return normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-12)
 
+    @cached_property
+    def radius_mm(self) -> float:
+        """The root mean square distance of the vertices from their mean."""
+        return float(np.linalg.norm(self.vertices_mm.std(axis=0)))
+
     @property
     def volume_mm3(self) -> float:
         """The enclosed volume, negative if the faces point inwards."""

@@ -17,7 +17,7 @@ class PosedSurface:
         self.modes = model.modes
         self.tissue = model.modes.embed(model.surface.vertices_mm)
         self.centre_mm = self.mesh.vertices_mm.mean(axis=0)
-        self.radius_mm = float(np.linalg.norm(self.mesh.vertices_mm.std(axis=0)))
+        self.radius_mm = self.mesh.radius_mm
         self._state: State | None = None
         self._views: dict[tuple[int, Camera], SurfaceView] = {}
 
@@ -31,8 +31,7 @@ class PosedSurface:
         return self._views[view, camera]
 
     def tissue_at(self, points: SurfacePoints, state: State) -> TissuePoints:
-        tissue = leading_modes(self.tissue, state)
-        return TissuePoints(points.blend(tissue.mean_mm), points.blend(tissue.modes_mm))
+        return leading_modes(self.tissue, state).blended(points)
 
 
 def faired(mesh: Mesh) -> Mesh:

@@ -90,7 +90,7 @@ class Anchors:
         )
         points, seen, axes_mm = points[:: len(CROSS)][kept], project(eye.camera, centres_mm[kept]), axes_mm[kept]
         slots = np.argsort(self.last_found, kind="stable")[: len(points)]
-        tissue = organ.tissue(points)
+        tissue = organ.vertices.blended(points)
         self.tissue.mean_mm[slots], self.tissue.modes_mm[slots] = tissue.mean_mm, tissue.modes_mm
         self.axes_mm[slots] = sight.ct_to_eye[:3, :3].T @ axes_mm
         self.labels[slots], self.last_found[slots] = organ.labels_at(points), now

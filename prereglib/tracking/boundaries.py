@@ -104,10 +104,10 @@ def find_boundary(organ: Organ, sight: Sight, table: ColourTable, sparse: bool) 
     # Cells are fixed in the CT, so that a slight change of pose changes few of the points chosen.
     places_mm = view.mesh.vertices_mm[points.corners[:, 0]]
     if sparse:
-        kept = kept[np.unique(_cells(places_mm[kept], organ.radius_mm / 7), return_index=True)[1]]
+        kept = kept[np.unique(_cells(places_mm[kept], organ.model.surface.radius_mm / 7), return_index=True)[1]]
     _, cell, crowd = np.unique(_cells(places_mm[kept], _CORRELATION_MM), return_inverse=True, return_counts=True)
     return Boundary(
-        organ.tissue(points[kept]),
+        organ.vertices.blended(points[kept]),
         np.vstack([p[1] for p in parts])[kept],
         sides[kept],
         np.concatenate([np.full(len(p[0]), p[4]) for p in parts])[kept],

@@ -120,7 +120,7 @@ def _surface_equations(
     """
     surface, points_mm = organ.deformed(weights), anchors.tissue[slots].at(weights)
     under, normals = _nearest(surface, points_mm)
-    tissue = organ.tissue(under)
+    tissue = organ.vertices.blended(under)
     anchors.tissue.modes_mm[slots] = tissue.modes_mm
     anchors.tissue.mean_mm[slots] = TissuePoints(points_mm, tissue.modes_mm).at(-weights)
     heights_mm = np.einsum("ij,ij->i", normals, points_mm - under.blend(surface.vertices_mm))

@@ -163,7 +163,7 @@ class PatchFollower:
         in_view = self._outlook.tissue[::12] or self._organ.vertices[::100]
         self._focus = np.append(in_view.mean_mm.mean(axis=0), 1)
         if self._monocular:  # One eye takes its distance from the organ's size, which the CT gives imperfectly.
-            along_mm = (state.poses[0] @ self._focus)[:3] * _SIZE_ERROR_MM / self._organ.radius_mm
+            along_mm = (state.poses[0] @ self._focus)[:3] * _SIZE_ERROR_MM / self._organ.model.surface.radius_mm
             self._registration_covariance[3:6, 3:6] += np.outer(along_mm, along_mm)
         estimate = Estimate(state.poses[0], state.weights, "good", state.pivot_mm, turn)
         jacobian = estimate.jacobian(in_view).reshape(-1, state.size)

@@ -102,4 +102,5 @@ class Keyframes:
     def _separation(self, first: State, second: State) -> float:
         here_mm, there_mm = (invert(state.poses[0])[:3, 3] for state in (first, second))
         distance_mm = np.linalg.norm(here_mm - first.pivot_mm)
-        return float(np.linalg.norm(here_mm - there_mm) / max(distance_mm - self._organ.radius_mm / 2, distance_mm / 2))
+        to_surface_mm = max(distance_mm - self._organ.model.surface.radius_mm / 2, distance_mm / 2)
+        return float(np.linalg.norm(here_mm - there_mm) / to_surface_mm)

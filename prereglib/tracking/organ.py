@@ -26,10 +26,6 @@ class Organ:
         return self.model.modes.embed(self.model.surface.vertices_mm)
 
     @cached_property
-    def radius_mm(self) -> float:
-        return float(np.linalg.norm(self.model.surface.vertices_mm.std(axis=0)))
-
-    @cached_property
     def rims(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Each exposed structure's exposure (V,), and the direction (V, 3) in which its rim runs."""
         surface, rims = self.model.surface, {}
@@ -40,9 +36,6 @@ class Organ:
             np.add.at(rise, surface.edges, (along_mm * (exposure_mm[end] - exposure_mm[start])[:, None])[:, None])
             rims[label] = exposure_mm, np.cross(rise, surface.vertex_normals)
         return rims
-
-    def tissue(self, points: SurfacePoints) -> TissuePoints:
-        return TissuePoints(points.blend(self.vertices.mean_mm), points.blend(self.vertices.modes_mm))
 
     def labels_at(self, points: SurfacePoints) -> np.ndarray:
         """Positions (N,) in `labels`."""

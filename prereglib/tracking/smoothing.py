@@ -18,7 +18,7 @@ def smooth(fits: Sequence[OrganFit], times_s: Sequence[float] | np.ndarray, mode
     """Fit a parabola in time around each frame, never across a loss. Statuses stay as they are."""
     vertices_mm, times = model.surface.vertices_mm, np.asarray(times_s, float)
     pivot_mm, smoothed = vertices_mm.mean(axis=0), list(fits)
-    lever = np.repeat([np.linalg.norm(vertices_mm.std(axis=0)), 1], 3)
+    lever = np.repeat([model.surface.radius_mm, 1], 3)
     for index, fit in enumerate(fits):
         reach = min(_REACH, index, len(fits) - 1 - index)
         near = fits[index - reach : index + reach + 1]
