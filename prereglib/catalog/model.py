@@ -1,6 +1,7 @@
 """The organ model: all that is known of one organ before surgery."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -38,6 +39,13 @@ class OrganModel:
     catalog: Catalog | None = None
     healthy: tuple[str, ...] = ()
     """The structures that are no tumours, such as vessels."""
+    cut_vertices: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
+    """(N,): the vertices of `surface` on a flat face where the scan ended. The real organ goes on past them."""
+
+    @cached_property
+    def cut_faces(self) -> np.ndarray:
+        """(F,): whether each face of `surface` touches a cut, and so is neither real surface nor real outline."""
+        return np.isin(self.surface.faces, self.cut_vertices).any(axis=1)
 
     @property
     def tumours(self) -> tuple[str, ...]:
