@@ -1,7 +1,6 @@
 """The organ model: all that is known of one organ before surgery."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
@@ -42,10 +41,9 @@ class OrganModel:
     cut_vertices: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
     """(N,): the vertices of `surface` on a flat face where the scan ended. The real organ goes on past them."""
 
-    @cached_property
-    def cut_faces(self) -> np.ndarray:
-        """(F,): whether each face of `surface` touches a cut, and so is neither real surface nor real outline."""
-        return np.isin(self.surface.faces, self.cut_vertices).any(axis=1)
+    def touches_cut(self, corners: np.ndarray) -> np.ndarray:
+        """Whether each face or surface point, given by its vertices (N, C), is on a cut and so is not real."""
+        return np.isin(corners, self.cut_vertices).any(axis=1)
 
     @property
     def tumours(self) -> tuple[str, ...]:
