@@ -19,6 +19,7 @@ _MODULES = {
     "run_batch": "workflow.batch",
     "export": "workflow.exports",
     "build_model": "workflow.model",
+    "check_case": "workflow.check",
     "load_case": "io.case",
     "load_job": "workflow.load",
     "Job": "workflow.job",

@@ -126,7 +126,9 @@ class FrameTable(Mapping[int, FrameResult]):
 
     def add_rows(self, rows: bytes) -> None:
         """Store records of `dtype`, later ones winning. A last record that was cut short is left out."""
-        for record in np.frombuffer(rows, self.dtype, len(rows) // self.dtype.itemsize):
-            if record["status"].max() >= len(STATUSES) or record["frame"] < 0:
-                raise ValueError("a frame's record is damaged")
-            self._rows[int(record["frame"])] = record.tobytes()
+        size = self.dtype.itemsize
+        records = np.frombuffer(rows, self.dtype, len(rows) // size)
+        if (records["status"] >= len(STATUSES)).any() or (records["frame"] < 0).any():
+            raise ValueError("a frame's record is damaged")
+        for index, frame in enumerate(records["frame"].tolist()):
+            self._rows[frame] = rows[index * size : (index + 1) * size]

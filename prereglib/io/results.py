@@ -1,7 +1,7 @@
 """The result of a run. Needs no compiled code, so that a panel can hold and draw it."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import cv2
 import numpy as np
@@ -17,19 +17,18 @@ from prereglib.geometry.silhouette import silhouette
 from prereglib.io.frame_table import FrameResult, FrameTable, Target
 from prereglib.registration.result import LandmarkResidual, LineResidual, Rival
 
+if TYPE_CHECKING:
+    from prereglib.io.frames import Recording
+
 __all__ = ["FrameResult", "FrameTable", "Result", "Target", "fingerprint"]
+
+_SAME_PICTURE_LEVELS = 4
 
 
 def fingerprint(picture: np.ndarray) -> list[int]:
     """A picture's mean brightness in 6 × 4 cells: too little to show anything, and unchanged by re-encoding."""
-    return (
-        cv2.resize(picture[::4, ::4], (6, 4), interpolation=cv2.INTER_AREA)
-        .mean(axis=2)
-        .round()
-        .astype(int)
-        .ravel()
-        .tolist()
-    )
+    cells = cv2.resize(picture[::4, ::4], (6, 4), interpolation=cv2.INTER_AREA)
+    return [round(level) for level in cells.mean(axis=2).ravel().tolist()]
 
 
 @dataclass(eq=False, repr=False)
@@ -69,6 +68,11 @@ class Result:
         """The names of the organs and of all that moves with them."""
         return [name for model in self.anatomy.organs.values() for name in model.meshes]
 
+    @property
+    def margin_mm(self) -> float:
+        """The resection margin that the case asked to have drawn."""
+        return self.settings.get("output", {}).get("margin_mm", 0.0)
+
     def organ_of(self, structure: str) -> str:
         for organ, model in self.anatomy.organs.items():
             if structure in model.meshes:
@@ -105,6 +109,21 @@ class Result:
             return np.zeros((camera.height, camera.width), bool)
         vertices_mm = transform(camera.left_to_eye, self.mesh(name, frame).vertices_mm)
         return silhouette(self.anatomy.organs[organ].meshes[name], vertices_mm, camera)
+
+    def check_recording(self, recording: "Recording") -> None:
+        """Refuse a recording that this result did not come from, since an overlay on it would mislead."""
+        left, (width, height) = self.rig["left"], recording.size
+        if (len(recording), width, height) != (self.frame_count, left.width, left.height):
+            raise InputError(
+                f"the recording has {len(recording)} frames of {width}×{height}, and the result came from "
+                f"{self.frame_count} of {left.width}×{left.height}; give the case that was run"
+            )
+        # A video's other marked frames would each cost a seek, but stills can be swapped one by one.
+        frames = list(self.fingerprints)[:1] if recording.is_video else self.fingerprints
+        for frame in frames if recording.has_pictures else ():
+            levels = fingerprint(recording.frame(frame)["left"])
+            if np.abs(np.subtract(levels, self.fingerprints[frame])).mean() > _SAME_PICTURE_LEVELS:
+                raise InputError(f"frame {frame} is not the picture that was registered; give the case that was run")
 
     def _organ(self, name: str | None) -> str:
         if name is None and len(self.anatomy.organs) > 1:

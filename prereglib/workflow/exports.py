@@ -5,12 +5,10 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from prereglib.catalog.volume import Volume
 from prereglib.errors import InputError
 from prereglib.io.recording import Recording
-from prereglib.io.results import Result, fingerprint
+from prereglib.io.results import Result
 from prereglib.io.results_folder import staged_outputs
 from prereglib.io.results_tables import write_poses, write_targets
 from prereglib.progress import Progress, silent
@@ -20,8 +18,6 @@ from prereglib.workflow import export_geometry
 from prereglib.workflow.cache import cache_key
 from prereglib.workflow.drawing import FrameWriter, overlay_writer, replay, write_masks
 from prereglib.workflow.export_kinds import EXPORT_KINDS
-
-_SAME_PICTURE_LEVELS = 4
 
 
 def export(
@@ -92,15 +88,7 @@ def _check(
     if "overlay" in kinds and recording is None:
         raise InputError("the overlay needs the recording, which a result does not hold; name the case with --case")
     if recording is not None and result.frames:
-        left = result.rig["left"]
-        if (len(recording), tuple(recording.size)) != (result.frame_count, (left.width, left.height)):
-            raise InputError(
-                f"the recording has {len(recording)} frames of {recording.size[0]}×{recording.size[1]}, and the "
-                f"result came from {result.frame_count} of {left.width}×{left.height}; give the case that was run"
-            )
-        for frame, levels in list(result.fingerprints.items())[: int(recording.has_pictures)]:
-            if np.abs(np.subtract(fingerprint(recording.frame(frame)["left"]), levels)).mean() > _SAME_PICTURE_LEVELS:
-                raise InputError(f"frame {frame} is not the picture that was registered; give the case that was run")
+        result.check_recording(recording)
 
 
 def _write_pictures(
