@@ -1,4 +1,7 @@
+import locale
 import struct
+import unicodedata
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -78,6 +81,67 @@ def test_a_truncated_label_map_is_refused(tmp_path, suffix, share):
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(InputError, match=path.name):
         read_segments(path, {"kidney": 1})
+
+
+@pytest.mark.parametrize(
+    ("name", "voxels"),
+    [("a.nii.gz", "a.nii.gz"), ("a.nrrd", "a.nrrd"), ("a.mha", "a.mha"), ("a.mhd", "a.zraw"), ("a.nhdr", "a.raw.gz")],
+)
+@reusing_folder
+@given(from_end=st.integers(1, 500), bit=st.integers(0, 7))
+def test_a_flipped_bit_in_compressed_voxels_never_changes_the_labels(tmp_path, name, voxels, from_end, bit):
+    sitk.WriteImage(to_image(LABELS), tmp_path / name, useCompression=True)
+    assert (read_volume(tmp_path / name).values == LABELS.values).all()
+    content = bytearray((tmp_path / voxels).read_bytes())
+    content[-from_end] ^= 1 << bit
+    (tmp_path / voxels).write_bytes(content)
+    with suppress(InputError):
+        assert (read_volume(tmp_path / name).values == LABELS.values).all()
+
+
+@pytest.mark.parametrize(
+    ("codes", "sform", "message"),
+    [
+        ((0, 0), np.eye(3), "which way the patient lies"),
+        ((1, 1), [[1, 0, 0], [0, 1, 0.3], [0, 0, 0.95]], "tilted gantry"),
+        ((1, 2), np.diag([-1, 1, 1]), "mirrored"),
+        ((0, 2), np.diag([1, 1, 3]), "scaled"),
+    ],
+)
+def test_a_nifti_header_that_leaves_the_shape_in_doubt_is_refused(tmp_path, codes, sform, message):
+    write_volume(path := tmp_path / "a.nii", Volume(LABELS.values, np.eye(4)))
+    content = bytearray(path.read_bytes())
+    struct.pack_into("<2h", content, 252, *codes)
+    struct.pack_into("<12f", content, 280, *np.column_stack([sform, [40, 0, 0]]).ravel())
+    path.write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        read_volume(path)
+
+
+def test_a_nrrd_file_without_directions_is_refused(tmp_path):
+    header = b"NRRD0004\ntype: uint8\ndimension: 3\nsizes: 2 2 2\nspacings: 1 1 1\nencoding: raw\n\n"
+    (tmp_path / "a.nrrd").write_bytes(header + bytes(8))
+    with pytest.raises(InputError, match="which way the patient lies"):
+        read_volume(tmp_path / "a.nrrd")
+
+
+def test_the_locale_that_windows_needs_for_paths_is_put_back(tmp_path, monkeypatch):
+    before = locale.setlocale(locale.LC_CTYPE)
+    monkeypatch.setattr(anatomy_volumes, "PATH_LOCALE", "C")
+    with pytest.raises(InputError), anatomy_volumes.utf8_paths():  # noqa: PT012
+        assert locale.setlocale(locale.LC_CTYPE) == "C"
+        read_volume(tmp_path / "missing.nrrd")
+    assert locale.setlocale(locale.LC_CTYPE) == before
+
+
+def test_accented_names_are_found_in_headers_and_as_macos_spells_files(tmp_path):
+    name, image = "Läsion 肝", to_image(LABELS)
+    for key, value in (("Name", name), ("Layer", "0"), ("LabelValue", "2")):
+        image.SetMetaData(f"Segment0_{key}", value)
+    sitk.WriteImage(image, tmp_path / "a.seg.nrrd")
+    write_volume(tmp_path / "masks" / f"{unicodedata.normalize('NFD', name)}.nii", LABELS.holding(LABELS.values == 2))
+    for source in ("a.seg.nrrd", "masks"):
+        assert centre_mm(read_segments(tmp_path / source, {"a": name})["a"]) == pytest.approx(BULGE_MM, abs=0.5)
 
 
 def test_a_plain_mask_is_the_one_structure_asked_for_and_a_quoted_number_is_a_value(tmp_path):

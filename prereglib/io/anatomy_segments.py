@@ -1,6 +1,7 @@
 """Picking structures out of a segmentation, by label value or by name."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -9,7 +10,8 @@ import numpy as np
 from prereglib.catalog.fill import unite
 from prereglib.catalog.volume import Volume
 from prereglib.errors import InputError
-from prereglib.io.anatomy_volumes import SUFFIXES, open_nifti, open_volume, read_labels, volume_suffix
+from prereglib.io.anatomy_integrity import open_nifti
+from prereglib.io.anatomy_volumes import SUFFIXES, is_nifti, open_volume, read_labels, volume_suffix
 
 NIFTI_HEADER_BYTES = 2**18
 MOST_VALUES_IN_AN_ORGAN = 16
@@ -55,8 +57,11 @@ def _values(layers: Sequence[Volume]) -> list[int]:
 
 
 def _plain(name: str) -> str:
-    """A name without its letter case, separators or word order: "Left kidney" is "kidney_left"."""
-    return " ".join(sorted(re.split(r"[\s_-]+", name.strip().casefold())))
+    """A name without its letter case, separators or word order: "Left kidney" is "kidney_left".
+
+    Accents are composed, since macOS may spell a file's name with separate ones.
+    """
+    return " ".join(sorted(re.split(r"[\s_-]+", unicodedata.normalize("NFC", name).strip().casefold())))
 
 
 def _find(path: Path, wanted: str, names: Sequence[str], contents: str) -> list[int]:
@@ -116,7 +121,7 @@ class _MaskFolder:
 
 def _named_segments(path: Path, layers: int) -> list[tuple[str, int, int]]:
     """The name, layer and value of each segment that the file's header lists."""
-    if volume_suffix(path) in (".nii", ".nii.gz"):
+    if is_nifti(path):
         with open_nifti(path) as file:
             table = LABEL_TABLE.findall(file.read(NIFTI_HEADER_BYTES))
         return [(name.decode(errors="replace"), 0, int(value)) for value, name in table if int(value)]

@@ -1,10 +1,9 @@
 """Images in three dimensions: NIfTI, NRRD, MetaImage and DICOM series. Results are LPS, in millimetres."""
 
-import gzip
-import io
-import zlib
+import locale
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ from prereglib.catalog.images import from_image, placement, to_image
 from prereglib.catalog.volume import Volume
 from prereglib.errors import InputError
 from prereglib.io import limits
+from prereglib.io.anatomy_integrity import check_volume_file
 from prereglib.io.atomic import atomic_path
 
 SUFFIXES = (".nii.gz", ".nii", ".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd")
@@ -24,17 +24,23 @@ SLAB_VOXELS = 2**25
 MOST_LABELS_IN_A_SLICE = 256
 UNEVEN_SLICES_MM = 0.25
 SLICE_POSITION = "0020|0032"
+PATH_LOCALE = "en_US.UTF-8" if sys.platform == "win32" else None
+"""SimpleITK hands paths on as UTF-8, which Windows reads in its own code page unless the locale says otherwise."""
 
 
 def volume_suffix(path: Path) -> str | None:
     return next((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), None)
 
 
+def is_nifti(path: Path) -> bool:
+    return volume_suffix(path) in (".nii", ".nii.gz")
+
+
 def read_volume(path: str | Path) -> Volume:
     """A CT from a file, or from a folder that holds one DICOM series."""
     path = Path(path)
     with _reading(path):
-        volume = _read_series(path) if path.is_dir() else from_image(open_volume(path).Execute())
+        volume = _read_series(path) if path.is_dir() else from_image(_checked_reader(path).Execute())
     if volume.values.ndim != 3:
         raise InputError(f"{path}: a CT has one value in each voxel, and this has several")
     return volume
@@ -44,7 +50,7 @@ def read_field(path: str | Path) -> Volume:
     """A displacement field (X, Y, Z, 3) in LPS millimetres."""
     path = Path(path)
     with _reading(path):
-        field = from_image(open_volume(path).Execute())
+        field = from_image(_checked_reader(path).Execute())
     if field.values.shape[3:] != (3,):
         raise InputError(f"{path}: a displacement field has three values in each voxel")
     return field
@@ -52,16 +58,16 @@ def read_field(path: str | Path) -> Volume:
 
 def voxel_digest(path: Path) -> str:
     with _reading(path):
-        return sitk.Hash(open_volume(path).Execute())
+        return sitk.Hash(_checked_reader(path).Execute())
 
 
 def read_labels(path: Path) -> list[Volume]:
     """Each layer of a label map, as whole numbers. Most files have one layer."""
-    reader = open_volume(path)
+    reader = _checked_reader(path)
     size = reader.GetSize()
     # Label maps are often saved as 64-bit floats, so those formats that can be read in slabs are.
     wide = reader.GetPixelID() not in (sitk.sitkUInt8, sitk.sitkInt8, sitk.sitkUInt16, sitk.sitkInt16)
-    step = max(SLAB_VOXELS // (size[0] * size[1]), 1) if wide and ".nii" in path.name.lower() else size[2]
+    step = max(SLAB_VOXELS // (size[0] * size[1]), 1) if wide and is_nifti(path) else size[2]
     slabs = []
     for start in range(0, size[2], step):
         reader.SetExtractIndex((0, 0, start))
@@ -80,7 +86,7 @@ def write_volume(path: str | Path, volume: Volume) -> None:
     """Write values (X, Y, Z), or vectors (X, Y, Z, 3), as .nii.gz, .nii, .nrrd or .mha. No tags are written."""
     if volume_suffix(Path(path)) in (None, ".nhdr", ".mhd"):
         raise InputError(f"{path}: a volume is written as .nii.gz, .nii, .nrrd or .mha")
-    with atomic_path(path) as temporary:
+    with atomic_path(path) as temporary, utf8_paths():
         try:
             sitk.WriteImage(to_image(volume), str(temporary), useCompression=True)
         except RuntimeError as error:
@@ -109,22 +115,24 @@ def open_volume(path: Path) -> sitk.ImageFileReader:
     placed = np.abs(reader.GetOrigin()).max() < limits.COORDINATE_MM and np.abs(axes).max() < 1.01
     if not (placed and abs(np.linalg.det(axes)) > 0.5):
         raise InputError(f"{path}: its header's origin or axes are damaged. Export it again")
-    if reader.HasMetaDataKey("vox_offset"):
-        voxel_bytes = np.prod(reader.GetSize(), dtype=np.int64) * int(reader.GetMetaData("bitpix")) // 8
-        _check_nifti_length(path, int(float(reader.GetMetaData("vox_offset")) + voxel_bytes))
     return reader
 
 
-def open_nifti(path: Path) -> io.BufferedIOBase:
-    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+@contextmanager
+def utf8_paths() -> Iterator[None]:
+    """Within this, SimpleITK finds paths that are not ASCII on Windows too, as its FAQ describes."""
+    before = locale.setlocale(locale.LC_CTYPE)
+    locale.setlocale(locale.LC_CTYPE, PATH_LOCALE)
+    try:
+        yield
+    finally:
+        locale.setlocale(locale.LC_CTYPE, before)
 
 
-def _check_nifti_length(path: Path, length: int) -> None:
-    """ITK reads a NIfTI file that is cut short or corrupt without complaint, and part of the organ is then missing."""
-    with suppress(EOFError, gzip.BadGzipFile, zlib.error), open_nifti(path) as file:
-        if sum(map(len, iter(lambda: file.read(2**22), b""))) >= length:
-            return
-    raise InputError(f"{path}: this is cut short or damaged. Copy or export it again")
+def _checked_reader(path: Path) -> sitk.ImageFileReader:
+    reader = open_volume(path)
+    check_volume_file(path, reader)
+    return reader
 
 
 @contextmanager
@@ -133,7 +141,8 @@ def _reading(path: Path) -> Iterator[None]:
     shown = sitk.ProcessObject.GetGlobalWarningDisplay()
     sitk.ProcessObject.SetGlobalWarningDisplay(False)
     try:
-        yield
+        with utf8_paths():
+            yield
     except RuntimeError as error:
         cause = str(error).strip().splitlines()[-1].rpartition("): ")[2].removeprefix("sitk::ERROR: ")
         raise InputError(f"{path}: this is damaged, or is not the volume that its name says ({cause[:200]})") from None
