@@ -14,14 +14,18 @@ from catalog_shapes import (
 )
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 
 from prereglib.catalog import solid
 from prereglib.catalog.cleaning import clean_organs
 from prereglib.catalog.fill import fill
 from prereglib.catalog.repair import join, manifold, repair
+from prereglib.catalog.scan_edge import find_cut_vertices
 from prereglib.catalog.volume import lattice_around
 from prereglib.errors import InputError
 from prereglib.geometry.mesh import Mesh
+from prereglib.io.anatomy_meshes import read_meshes
+from prereglib.io.anatomy_segments import read_segments
 
 ORGAN_MM3 = 4 / 3 * np.pi * RADII_MM.prod()
 MIRRORED_MM = CENTRE_MM * [-1, 1, 1]
@@ -60,6 +64,7 @@ def test_the_surface_is_the_unshrunk_union_of_organ_and_bulging_tumour(make, rms
     assert abs(errors_mm.mean()) < 0.1
     assert errors_mm.std() < rms_mm
     assert len(surface.faces) < 6100
+    assert not len(organ.cut_vertices)
     buried = shapes["buried"]
     buried_mm3 = buried.volume_mm3 if isinstance(buried, Mesh) else buried.values.sum() * buried.voxel_mm3
     assert organ.structures["buried"].volume_mm3 == pytest.approx(buried_mm3, rel=0.03)
@@ -96,11 +101,11 @@ def test_a_filled_mesh_has_its_volume(spacing_mm, shift_mm):
 
 
 @coarse
-def test_a_sound_mesh_is_kept_exactly_and_an_open_one_is_closed():
+def test_a_sound_mesh_is_kept_to_a_micrometre_and_an_open_one_is_closed():
     whole = ellipsoid()
     organ, notes = clean({"kidney": whole})
     assert not notes
-    assert np.abs(height_mm(organ.surface.vertices_mm)).max() < 1e-9
+    assert np.abs(height_mm(organ.surface.vertices_mm)).max() < 1e-3
     open_faces = whole.faces[whole.vertices_mm[whole.faces, 2].max(axis=1) < CENTRE_MM[2] + 45]
     organ, notes = clean({"kidney": Mesh(whole.vertices_mm, open_faces[:, ::-1])})
     assert organ.surface.volume_mm3 == pytest.approx(ORGAN_MM3, rel=0.03)
@@ -128,17 +133,68 @@ def test_cavities_specks_and_a_vessels_channel_are_cleaned_on_a_copy_and_reporte
 def test_specks_and_distant_parts_of_a_tumours_label_are_dropped_but_a_second_lesion_stays():
     lesion, speck, distant = (ellipsoid(CENTRE_MM + np.array([0, 0, z]), r, 50) for z, r in ((20, 3), (5, 1), (150, 6)))
     organ, notes = clean({"kidney": ellipsoid(), "tumour": join([meshes()["buried"], lesion, speck, distant])})
-    assert organ.structures["tumour"].volume_mm3 == pytest.approx(meshes()["buried"].volume_mm3 + lesion.volume_mm3)
+    assert organ.structures["tumour"].volume_mm3 == pytest.approx(
+        meshes()["buried"].volume_mm3 + lesion.volume_mm3, rel=1e-3
+    )
     assert "removed 2 speck" in notes
 
 
 @coarse
-def test_an_organ_cut_by_the_scans_edge_is_closed_and_reported():
-    volume, points_mm = scan(size_mm=(80, 70, 60), centre_mm=CENTRE_MM + np.array([0, 0, 30]))
+@pytest.mark.parametrize("slice_mm", [1, 5])
+def test_an_organ_cut_by_the_scans_edge_is_closed_and_marked_at_both_ends(slice_mm):
+    volume, points_mm = scan((1, 1, slice_mm), size_mm=(80, 70, 60), centre_mm=CENTRE_MM + np.array([0, 0, 5]))
     mask = height_mm(points_mm) < 0
     organ, notes = clean({"kidney": volume.holding(mask)})
-    assert organ.surface.volume_mm3 == pytest.approx(mask.sum(), rel=0.02)
+    assert organ.surface.volume_mm3 == pytest.approx(mask.sum() * slice_mm, rel=0.02)
     assert "flat face" in notes
+    is_cut = np.isin(np.arange(len(organ.surface.vertices_mm)), organ.cut_vertices)
+    assert is_cut[height_mm(organ.surface.vertices_mm) < -3].all()
+    from_ends_mm = np.abs(organ.surface.vertices_mm[:, 2, None] - volume.corners_mm[:2, 2]).min(axis=1)
+    assert from_ends_mm[is_cut].max() < 7
+
+
+@given(missing_mm=st.floats(8, 50), turn=st.tuples(*[st.floats(-2, 2)] * 3), open_end=st.booleans())
+def test_a_mesh_that_was_cut_is_marked_in_any_direction(missing_mm, turn, open_end):
+    whole, end_mm = ellipsoid(np.zeros(3), count=600), RADII_MM[2] - missing_mm
+    vertices_mm = np.minimum(whole.vertices_mm, [np.inf, np.inf, end_mm])
+    faces = whole.faces[(vertices_mm[whole.faces, 2] < end_mm).any(axis=1)] if open_end else whole.faces
+    rotation = Rotation.from_rotvec(turn)
+    surface = manifold(Mesh(rotation.apply(vertices_mm), faces))
+    depths_mm = end_mm - rotation.inv().apply(surface.vertices_mm)[:, 2]
+    cut = find_cut_vertices(surface)
+    assert set(np.flatnonzero(depths_mm < 1)) <= set(cut)
+    assert depths_mm[cut].max() < 6
+
+
+@coarse
+def test_cuts_are_found_in_real_scans_and_seldom_in_whole_livers(shared):
+    scanned = read_segments(shared / "data/anatomy/totalsegmentator/example_seg.nii.gz", {"kidney": "kidney_left"})
+    organ, _ = clean(scanned)
+    assert np.ptp(organ.surface.vertices_mm[organ.cut_vertices], axis=0) == pytest.approx([53, 57, 4], abs=5)
+    livers = read_meshes(sorted(shared.glob("data/liver-cohort/*.obj"))[:15])
+    assert not any(len(find_cut_vertices(manifold(liver))) for liver in livers)
+
+
+@coarse
+def test_a_mesh_saved_with_three_decimals_gives_the_very_same_surfaces():
+    shapes = meshes() | {"kidney": ellipsoid(count=4000)}
+    rounded = {name: Mesh(np.float32(mesh.vertices_mm.round(3)), mesh.faces) for name, mesh in shapes.items()}
+    before, after = clean(shapes)[0].meshes, clean(rounded)[0].meshes
+    for name in shapes:
+        assert np.array_equal(before[name].vertices_mm, after[name].vertices_mm)
+        assert np.array_equal(before[name].faces, after[name].faces)
+
+
+@coarse
+def test_a_round_tumour_may_outgrow_its_kidney_and_a_neighbouring_organ_is_no_tumour():
+    large = ellipsoid(CENTRE_MM + np.array([55, 0, 0]), 40.0)
+    for name, tumours in (("tumour", ("tumour",)), ("spleen", ())):
+        assert clean({"kidney": ellipsoid(), name: large})[0].tumours == tumours
+
+
+def test_an_organ_that_bears_a_tumours_name_is_refused_on_the_real_organ():
+    with pytest.raises(InputError, match="exchanged"):
+        clean_organs(meshes(), ["tumour"])
 
 
 @coarse
@@ -187,6 +243,9 @@ def test_structures_follow_the_nearest_organ_unless_told():
         ({"kidney": ellipsoid(CENTRE_MM * np.nan)}, "not numbers"),
         ({"kidney": scan(spacing_mm=(5, 5, 5))[0]}, "empty"),
         ({"kidney": ellipsoid(), "tumour": ellipsoid(BULGE_MM * [-1, -1, 1], 10.0)}, r"lies \d+ mm from.*RAS"),
+        ({"kidney": meshes()["tumour"], "tumour": ellipsoid()}, r"'kidney' \(9.1 mL\).*larger 'tumour'.*exchanged"),
+        ({"kidney": ellipsoid(BULGE_MM, 25.0), "tumour": ellipsoid()}, "exchanged"),
+        ({"kidney": ellipsoid(CENTRE_MM, np.array([5, 5, 20])), "Segment_1": ellipsoid()}, "exchanged"),
         ({"liver": ellipsoid()}, "not among the structures"),
     ],
 )

@@ -17,6 +17,7 @@ from prereglib.catalog.warp import warp_volume
 from prereglib.errors import InputError
 from prereglib.geometry.mesh import Mesh
 from prereglib.io.anatomy_catalogs import read_catalog, write_catalog
+from prereglib.io.anatomy_volumes import read_volume, write_volume
 from prereglib.io.case_anatomy import ImportedCatalog
 from prereglib.progress import silent
 
@@ -150,13 +151,18 @@ def test_an_exported_catalog_comes_back(organs, published, tmp_path, kind):
         assert np.linalg.norm(aligned_mm(before.at(old), after.at(new)) - after.at(new), axis=1).mean() < 0.25
 
 
-def test_the_ct_moves_as_the_tissue_does(model):
-    ct, points_mm = scan(spacing_mm=(2, -2, 3), turn=(0.2, 0, 0.3), size_mm=(150, 150, 170))
+@pytest.mark.parametrize("gantry_shear_mm", [0, 0.8])
+def test_the_ct_moves_as_the_tissue_does(model, tmp_path, gantry_shear_mm):
+    ct, _ = scan(spacing_mm=(2, -2, 3), turn=(0.2, 0, 0.3), size_mm=(150, 190, 170))
+    ct.index_to_ct[1, 2] += gantry_shear_mm
+    points_mm = ct.positions_mm(np.moveaxis(np.indices(ct.values.shape), 0, -1))
     weights = np.random.default_rng(0).normal(0, 1.5, 72)
     inside_mm = points_inside_mm(model.surface, 200, np.random.default_rng(0))
     moved_mm = model.modes.embed(inside_mm).at(weights)
     direction = np.array([0.6, 0.48, 0.64])
     warped = warp_volume(ct.holding((points_mm @ direction).astype(np.float32)), model, weights)
+    write_volume(tmp_path / "a.nii", warped)
+    warped = read_volume(tmp_path / "a.nii")
     assert np.abs((moved_mm - inside_mm) @ direction).max() > 2
     assert np.abs(sample(warped, moved_mm) - inside_mm @ direction).mean() < 0.1
     with pytest.raises(InputError, match="0% of 'kidney' lies within the CT"):

@@ -20,7 +20,7 @@ from prereglib.io.anatomy_meshes import write_mesh
 from prereglib.io.case import load_case
 from prereglib.io.case_anatomy import AnatomySection
 from prereglib.io.markups import write_points
-from prereglib.io.model_file import model_to_arrays, read_arrays, read_models, write_arrays
+from prereglib.io.model_file import model_to_arrays, read_arrays, read_models
 from prereglib.io.schema import validated
 from prereglib.workflow import cache
 from prereglib.workflow.cache import cache_key, cached
@@ -87,6 +87,20 @@ def test_a_model_file_serves_its_anatomy_saved_again_and_no_other(built, tmp_pat
 
 
 @pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"held": "targets.mrk.json"}, "points that `held` gives"),
+        ({"imported": {"kidney": {"shapes": "out/catalog/kidney/fields"}}}, r"shapes that \[anatomy.imported\] gives"),
+        ({"catalog": {"modes": 5}}, "other settings"),
+    ],
+)
+def test_a_model_file_is_refused_where_the_case_asks_for_another_catalog(built, keys, message):
+    section = validated(AnatomySection, {"organ": "kidney", "model": "out/model.npz", **keys}, built / "case.toml")
+    with pytest.raises(InputError, match=message):
+        prepare_anatomy(section)
+
+
+@pytest.mark.parametrize(
     ("key", "change", "message"),
     [
         (
@@ -96,13 +110,14 @@ def test_a_model_file_serves_its_anatomy_saved_again_and_no_other(built, tmp_pat
         ),
         ("header", lambda a: np.array([{"pickled": True}]), "damaged"),
         ("organ0.faces0", lambda a: a + 1, "damaged"),
+        ("organ0.cut_vertices", lambda a: np.array([400]), "damaged"),
         ("organ0.modes_mm", lambda a: a * np.nan, "damaged"),
         ("organ0.mean_mm", lambda a: a[1:], "damaged"),
     ],
 )
 def test_a_model_file_that_cannot_be_trusted_is_refused(built, tmp_path, key, change, message):
     arrays = read_arrays(built / "out/model.npz")
-    write_arrays(tmp_path / "m.npz", arrays | {key: change(arrays[key])})
+    np.savez(tmp_path / "m.npz", **arrays | {key: change(arrays[key])})
     with pytest.raises(InputError, match=message):
         read_models(tmp_path / "m.npz")
 

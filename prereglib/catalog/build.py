@@ -145,4 +145,5 @@ def _analyse(tissue: Tissue, loads: np.ndarray, displacements_mm: np.ndarray, pl
         GridModes(body.origin_mm, body.spacing_mm, fields_mm[..., 0].copy(), fields_mm[..., 1:].copy()),
         Catalog(tuple(map(str, loads)), shape_weights, np.concatenate(variances)[order] / total),
         tuple(name for name in organ.structures if name not in organ.tumours),
+        organ.cut_vertices,
     )

@@ -2,23 +2,50 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from prereglib.catalog.parts import Part, bodies, choose_body, nearest, split
-from prereglib.catalog.plausible import FARTHEST_TUMOUR_MM, check_organ_size, check_reach, check_structure_place
+from prereglib.catalog.parts import Body, Part, bodies, choose_body, millilitres, nearest, split
+from prereglib.catalog.plausible import (
+    FARTHEST_TUMOUR_MM,
+    check_not_exchanged,
+    check_organ_size,
+    check_reach,
+    check_structure_place,
+)
 from prereglib.catalog.settings import Side
 from prereglib.catalog.solid import CleanOrgan, make_solid
 from prereglib.catalog.volume import Shape
 from prereglib.errors import InputError
-from prereglib.geometry.mesh import Mesh
 from prereglib.progress import Progress, silent
 
 STEP = "Cleaning the anatomy"
 SMALLEST_LESION_MM3 = 14.0
 """A ball 3 mm across."""
-TUMOUR_NAME = re.compile("tumo|lesion|cyst(?!ic)|mass|metast|nodul|cancer|carcinom|oma$", re.IGNORECASE)
+LEAST_TUMOUR_ROUNDNESS = 0.25
 OTHER_NAME = re.compile("vein|vena|arter|vessel|duct|bladder|ureter|caly|pelvis|margin|resect|gland", re.IGNORECASE)
+TUMOUR_NAME = re.compile("tumo|lesion|cyst(?!ic)|mass|metast|nodul|cancer|carcinom|oma$", re.IGNORECASE)
+ORGAN_NAME = re.compile(
+    "liver|kidney|spleen|pancrea|stomach|adrenal|colon|duoden|bowel|lung|heart|aort|uterus|prostate|vertebr|lobe",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class _Candidates:
+    """Every body that an organ's label holds, such as each of two kidneys."""
+
+    organs: list[str]
+    """The organ of each body."""
+    bodies: list[Body]
+
+    def of(self, organ: str) -> list[Body]:
+        return [body for name, body in zip(self.organs, self.bodies, strict=True) if name == organ]
+
+    def nearest(self, points_mm: np.ndarray) -> tuple[str, Body]:
+        index = nearest(self.bodies, points_mm)
+        return self.organs[index], self.bodies[index]
 
 
 def clean_organs(
@@ -40,81 +67,83 @@ def clean_organs(
     steps = len(shapes) + len(organs)
     for done, (name, shape) in enumerate(shapes.items()):
         progress(STEP, done, steps)
-        check_reach(name, shape, is_organ=name in organs)
-        parts[name], changes = split(name, shape)
-        notes += [f"{name}: {change}." for change in changes]
-    others = [name for name in shapes if name not in organs]
-    tumours = [name for name in others if (_is_tumour(name, parts[name]) if tumours is None else name in tumours)]
-    lumps = [part for name in tumours for part in parts[name]]
-
-    candidates = {name: bodies(parts[name], lumps) for name in organs}
-    everything = [body for name in organs for body in candidates[name]]
-    owners = [name for name in organs for _ in candidates[name]]
-    chosen: dict[str, list[Part]] = {}
+        check_reach(name, shape)
+        parts[name] = split(name, shape, notes)
+    others = {name: own for name, own in parts.items() if name not in organs}
+    if tumours is None:
+        tumours = [name for name, own in others.items() if _is_tumour(name, own)]
+    lesions = {name: own for name, own in others.items() if name in tumours}
     for name in organs:
-        index, reason = 0, ""
-        if len(candidates[name]) > 1:
-            marks_mm = [] if landmarks_mm is None else list(landmarks_mm)
-            own_mm = np.array([point for point in marks_mm if owners[nearest(everything, point[None])] == name])
-            own_lumps = [part for part in lumps if owners[nearest(everything, part.points_mm)] == name]
-            index, reason = choose_body(name, candidates[name], side, own_mm, own_lumps)
-            notes.append(f"{name}: of {len(candidates[name])} large parts, took the one that {reason}.")
-        chosen[name] = candidates[name][index]
-        check_organ_size(name, chosen[name])
-        if _is_cut(chosen[name][0].shape):
-            notes.append(f"{name}: it ends in a flat face, as where a scan stops. The real organ goes on past it.")
-        if specks := [part for part in parts[name] if not any(part in body for body in candidates[name])]:
-            notes.append(f"{name}: removed {len(specks)} detached speck(s), {_millilitres(specks)} in all.")
+        # Where the organ itself bears a tumour's name, any structure may be the real organ.
+        suspects = others if TUMOUR_NAME.search(name) and not ORGAN_NAME.search(name) else lesions
+        check_not_exchanged(name, parts[name], suspects)
+
+    lumps = [part for own in lesions.values() for part in own]
+    found = [(name, body) for name in organs for body in bodies(name, parts[name], lumps, notes)]
+    candidates = _Candidates([name for name, _ in found], [body for _, body in found])
+    marks_mm = np.zeros((0, 3)) if landmarks_mm is None else landmarks_mm
+    chosen = {name: _choose(name, candidates, side, marks_mm, lumps, notes) for name in organs}
+    for name, body in chosen.items():
+        check_organ_size(name, body)
 
     followers: dict[str, dict[str, list[Part]]] = {name: {} for name in organs}
-    for name in others:
-        homes = [nearest(everything, part.points_mm) for part in parts[name]]
-        kept = [i for i, home in enumerate(homes) if everything[home] is chosen[owners[home]]]
-        if left_out := [part for i, part in enumerate(parts[name]) if i not in kept]:
-            notes.append(f"{name}: left out {_millilitres(left_out)} that lies with an unused part of the organ.")
-        if kept:
-            owner = (follows or {}).get(name, owners[homes[kept[0]]])
-            own = [parts[name][i] for i in kept]
-            check_structure_place(name, own, owner, chosen[owner], name in tumours)
-            strays = _strays(own, chosen[owner]) if name in tumours else []
-            if strays:
-                notes.append(
-                    f"{name}: removed {len(strays)} speck(s) or distant part(s), {_millilitres(strays)} in all."
-                )
-            followers[owner][name] = [part for part in own if part not in strays]
+    for name, own in others.items():
+        if kept := _with_chosen_bodies(name, own, candidates, chosen, notes):
+            owner = (follows or {}).get(name) or candidates.nearest(kept[0].points_mm)[0]
+            check_structure_place(name, kept, owner, chosen[owner], is_tumour=name in lesions)
+            followers[owner][name] = _without_strays(name, kept, chosen[owner], notes) if name in lesions else kept
+
     cleaned = []
     for done, name in enumerate(organs, len(shapes)):
         progress(STEP, done, steps)
-        cleaned.append(make_solid(name, chosen[name], followers[name], tumours, notes))
+        cleaned.append(make_solid(name, chosen[name], followers[name], list(lesions), notes))
     progress(STEP, steps, steps)
     return cleaned, notes
 
 
-def _millilitres(parts: Sequence[Part]) -> str:
-    return f"{sum(part.volume_mm3 for part in parts) / 1000:.2f} mL"
-
-
-def _strays(tumour: list[Part], body: list[Part]) -> list[Part]:
-    """The parts of a tumour's label that are too far off to move with the organ, or too small to be lesions."""
-    near = [part for part in tumour if part.gap_mm(body) <= FARTHEST_TUMOUR_MM]
-    least_mm3 = min(SMALLEST_LESION_MM3, 0.01 * near[0].volume_mm3)
-    return [part for part in tumour if part not in near or part.volume_mm3 < least_mm3]
-
-
-def _is_cut(shape: Shape) -> bool:
-    """Whether a mask's first or last slice along some axis is far larger than a rounded end would leave."""
-    if isinstance(shape, Mesh):
-        return False
-    for others in ((1, 2), (0, 2), (0, 1)):
-        areas = shape.values.sum(axis=others)
-        if max(areas[0], areas[-1]) / areas.max() > np.clip(6 / len(areas), 0.25, 0.8):
-            return True
-    return False
-
-
 def _is_tumour(name: str, parts: list[Part]) -> bool:
     """By its name if that says, and otherwise by whether it is about as compact as a ball."""
-    if OTHER_NAME.search(name) or TUMOUR_NAME.search(name):
-        return not OTHER_NAME.search(name)
-    longest_mm = 2 * np.linalg.norm(parts[0].points_mm - parts[0].points_mm.mean(axis=0), axis=1).max()
-    return bool(parts[0].volume_mm3 > 0.25 * np.pi / 6 * longest_mm**3)
+    if OTHER_NAME.search(name):
+        return False
+    if TUMOUR_NAME.search(name):
+        return True
+    return not ORGAN_NAME.search(name) and parts[0].roundness > LEAST_TUMOUR_ROUNDNESS
+
+
+def _choose(
+    organ: str,
+    candidates: _Candidates,
+    side: Side | None,
+    landmarks_mm: np.ndarray,
+    lumps: list[Part],
+    notes: list[str],
+) -> Body:
+    """The body that is meant. Landmarks and tumours that lie with another organ have no say."""
+    own = candidates.of(organ)
+    if len(own) == 1:
+        return own[0]
+    own_mm = np.array([point_mm for point_mm in landmarks_mm if candidates.nearest(point_mm[None])[0] == organ])
+    own_lumps = [lump for lump in lumps if candidates.nearest(lump.points_mm)[0] == organ]
+    index, reason = choose_body(organ, own, side, own_mm, own_lumps)
+    notes.append(f"{organ}: of {len(own)} large parts, took the one that {reason}.")
+    return own[index]
+
+
+def _with_chosen_bodies(
+    name: str, parts: list[Part], candidates: _Candidates, chosen: dict[str, Body], notes: list[str]
+) -> list[Part]:
+    """A structure's parts, less those that lie nearest to a body that was not chosen."""
+    kept = [part for part in parts if candidates.nearest(part.points_mm)[1] in chosen.values()]
+    if left_out := [part for part in parts if part not in kept]:
+        notes.append(f"{name}: left out {millilitres(left_out):.2f} mL that lies with an unused part of the organ.")
+    return kept
+
+
+def _without_strays(name: str, tumour: list[Part], body: Body, notes: list[str]) -> list[Part]:
+    """A tumour's parts, less those that are too far off to move with the organ, or too small to be lesions."""
+    near = [part for part in tumour if part.gap_mm(body) <= FARTHEST_TUMOUR_MM]
+    least_mm3 = min(SMALLEST_LESION_MM3, 0.01 * near[0].volume_mm3)
+    kept = [part for part in near if part.volume_mm3 >= least_mm3]
+    if strays := [part for part in tumour if part not in kept]:
+        notes.append(f"{name}: removed {len(strays)} speck(s) or distant part(s), {millilitres(strays):.2f} mL in all.")
+    return kept

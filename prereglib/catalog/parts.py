@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from scipy import ndimage
@@ -38,6 +39,12 @@ class Part:
         mask = self.shape.values
         return self.shape.positions_mm(np.argwhere(mask & ~ndimage.binary_erosion(mask)))
 
+    @property
+    def roundness(self) -> float:
+        """The share that it fills of a ball about its centre that holds it: about 0.3 for a kidney or a liver."""
+        radius_mm = np.linalg.norm(self.points_mm - self.points_mm.mean(axis=0), axis=1).max()
+        return float(self.volume_mm3 / max(4 / 3 * np.pi * radius_mm**3, self.volume_mm3))
+
     @cached_property
     def _tree(self) -> KDTree:
         return KDTree(self.points_mm, balanced_tree=False)
@@ -66,29 +73,44 @@ class Part:
         return min(float(own.distances_mm(self.points_mm).min()) for own in body)
 
 
-def split(name: str, shape: Shape) -> tuple[list[Part], list[str]]:
-    """A structure's parts, largest first, and what had to be repaired."""
-    changes: list[str] = []
+Body = list[Part]
+"""The parts that make up one organ."""
+
+
+def millilitres(parts: Sequence[Part]) -> float:
+    return sum(part.volume_mm3 for part in parts) / 1000
+
+
+def split(name: str, shape: Shape, notes: list[str]) -> list[Part]:
+    """A structure's parts, largest first. What had to be repaired is added to the notes."""
     if isinstance(shape, Mesh):
         shells, changes = repair(shape)
-        parts = sorted((Part(shell, shell.volume_mm3) for shell in shells), key=lambda part: -part.volume_mm3)
-        parts = [part for part in parts if part.volume_mm3 > 0]
+        notes += [f"{name}: {change}." for change in changes]
+        parts = [Part(shell, volume_mm3) for shell in shells if (volume_mm3 := shell.volume_mm3) > 0]
+        parts.sort(key=lambda part: -part.volume_mm3)
         count = len(parts)
-    elif shape.values.any():
-        mask = shape.cropped()
-        labels, count = ndimage.label(mask.values, np.ones((3, 3, 3)))
-        voxels, boxes = np.bincount(labels[mask.values > 0])[1:], ndimage.find_objects(labels)
-        parts = [
-            Part(mask.holding(labels[boxes[i]] == i + 1, tuple(s.start for s in boxes[i])), voxels[i] * mask.voxel_mm3)
-            for i in np.argsort(-voxels, kind="stable")[:MOST_PARTS]
-        ]
     else:
-        parts = []
+        parts, count = _largest_parts(shape.cropped()) if shape.values.any() else ([], 0)
     if not parts:
         raise InputError(f"'{name}' is empty or encloses no volume. Segment it, or leave it out.")
     if count > MOST_PARTS:
-        changes.append(f"left out the {count - MOST_PARTS} smallest of {count} separate parts")
-    return parts[:MOST_PARTS], changes
+        notes.append(f"{name}: left out the {count - MOST_PARTS} smallest of {count} separate parts.")
+    return parts[:MOST_PARTS]
+
+
+def _largest_parts(mask: Volume) -> tuple[list[Part], int]:
+    """At most `MOST_PARTS` of a mask's connected parts, largest first, and how many it has in all."""
+    # Transposed, the voxels are visited in the order in which they lie in memory.
+    labels, count = ndimage.label(mask.values.T, np.ones((3, 3, 3)))
+    voxels = np.zeros(count + 1, int)
+    for plane in labels:
+        voxels += np.bincount(plane[plane > 0], minlength=count + 1)
+    boxes, parts = ndimage.find_objects(labels), []
+    for label in np.argsort(-voxels, kind="stable")[: min(count, MOST_PARTS)]:
+        box = boxes[label - 1]
+        start = tuple(along.start for along in reversed(box))
+        parts.append(Part(mask.holding((labels[box] == label).T, start), voxels[label] * mask.voxel_mm3))
+    return parts, count
 
 
 def merge(parts: Sequence[Part]) -> list[Shape]:
@@ -98,8 +120,8 @@ def merge(parts: Sequence[Part]) -> list[Shape]:
     return [*([join(meshes)] if meshes else []), *([unite(masks)] if masks else [])]
 
 
-def bodies(parts: Sequence[Part], tumours: Sequence[Part]) -> list[list[Part]]:
-    """An organ's parts, grouped into the large bodies that they make up. Specks belong to none.
+def bodies(name: str, parts: Sequence[Part], tumours: Sequence[Part], notes: list[str]) -> list[Body]:
+    """An organ's parts, grouped into the large bodies that they make up. Specks belong to none, and are noted.
 
     A tumour may be all that joins two parts.
     """
@@ -110,13 +132,13 @@ def bodies(parts: Sequence[Part], tumours: Sequence[Part]) -> list[list[Part]]:
         meets[i] = [j != i and pieces[i].meets(other) for j, other in enumerate(pieces)]
     group_of = connected_components(meets, directed=False)[1][: len(parts)]
     volumes = np.bincount(group_of, [part.volume_mm3 for part in parts])
-    return [
-        [parts[i] for i in np.flatnonzero(group_of == group).tolist()]
-        for group in np.flatnonzero(volumes >= LARGE_SHARE * volumes.max())
-    ]
+    is_large = volumes >= LARGE_SHARE * volumes.max()
+    if specks := list(compress(parts, ~is_large[group_of])):
+        notes.append(f"{name}: removed {len(specks)} detached speck(s), {millilitres(specks):.2f} mL in all.")
+    return [list(compress(parts, group_of == group)) for group in np.flatnonzero(is_large)]
 
 
-def nearest(candidates: Sequence[Sequence[Part]], points_mm: np.ndarray) -> int:
+def nearest(candidates: Sequence[Body], points_mm: np.ndarray) -> int:
     """Which body lies nearest to the points on the whole."""
     if len(candidates) == 1:
         return 0
@@ -124,7 +146,7 @@ def nearest(candidates: Sequence[Sequence[Part]], points_mm: np.ndarray) -> int:
 
 
 def choose_body(
-    name: str, candidates: list[list[Part]], side: Side | None, landmarks_mm: np.ndarray, tumours: Sequence[Part]
+    name: str, candidates: list[Body], side: Side | None, landmarks_mm: np.ndarray, tumours: Sequence[Part]
 ) -> tuple[int, str]:
     """Which of several bodies under one label is meant, and why."""
     leftwards_mm = [body[0].points_mm[:, 0].mean() for body in candidates]
@@ -139,7 +161,7 @@ def choose_body(
         return holders.pop(), "holds the tumour"
     if len(candidates) > MOST_BODIES:
         raise InputError(f"'{name}' is in {len(candidates)} scattered pieces. Check that this is the right segment.")
-    sizes = " and ".join(f"{sum(part.volume_mm3 for part in body) / 1000:.0f} mL" for body in candidates)
+    sizes = " and ".join(f"{millilitres(body):.0f} mL" for body in candidates)
     raise InputError(
         f"'{name}' has {len(candidates)} large parts ({sizes}), and neither landmarks nor a tumour single one out. "
         'Give the patient\'s side: side = "left" or "right" under [anatomy].'

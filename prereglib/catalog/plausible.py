@@ -1,38 +1,52 @@
 """Refusing anatomy that cannot be a patient's, with the measured value and its likely cause."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from prereglib.catalog.parts import Part
+from prereglib.catalog.parts import Part, millilitres
 from prereglib.catalog.volume import Shape
 from prereglib.errors import InputError
 from prereglib.geometry.mesh import Mesh
 
 SHORTEST_ORGAN_MM, LONGEST_ORGAN_MM = 30, 600
 """The shortest is longer than a liver given in centimetres."""
-LONGEST_STRUCTURE_MM = 2500
+SHORTEST_STRUCTURE_MM, LONGEST_STRUCTURE_MM = 0.5, 2500
 FARTHEST_TUMOUR_MM, FARTHEST_STRUCTURE_MM = 15, 100
+LARGEST_TUMOUR = 10
+"""As a multiple of its organ's volume."""
 
 
-def check_reach(name: str, shape: Shape, is_organ: bool) -> None:
+def check_reach(name: str, shape: Shape) -> None:
     """Refuse, before any work is done, a shape that is not in millimetres."""
     points_mm = shape.vertices_mm if isinstance(shape, Mesh) else shape.corners_mm
     if not np.isfinite(points_mm).all():
         raise InputError(f"'{name}' has coordinates that are not numbers. Export it again.")
     length_mm = float(np.ptp(points_mm, axis=0).max()) if len(points_mm) else 0.0
-    if length_mm > LONGEST_STRUCTURE_MM or 0 < length_mm < (SHORTEST_ORGAN_MM if is_organ else 0.5):
+    if length_mm > LONGEST_STRUCTURE_MM or 0 < length_mm < SHORTEST_STRUCTURE_MM:
         raise _wrong_unit(name, length_mm)
+
+
+def check_not_exchanged(name: str, organ: Sequence[Part], tumours: Mapping[str, Sequence[Part]]) -> None:
+    """Refuse an organ that is a lump on its own tumour. A real tumour may outgrow a kidney, but it stays rounder."""
+    for tumour, (largest, *_) in tumours.items():
+        ratio = millilitres([largest]) / millilitres(organ)
+        too_large = ratio > (1 if organ[0].roundness > largest.roundness else LARGEST_TUMOUR)
+        if too_large and largest.meets(organ[0]):
+            raise InputError(
+                f"The organ '{name}' ({millilitres(organ):.1f} mL) is a lump on the larger '{tumour}' "
+                f"({millilitres([largest]):.1f} mL), so their files or labels look exchanged. If they are not, include "
+                f"'{tumour}' in the organ's segment, or leave it out of the catalog's `tumours` if it is no tumour."
+            )
 
 
 def check_organ_size(name: str, body: Sequence[Part]) -> None:
     length_mm = float(np.ptp(np.vstack([part.points_mm for part in body]), axis=0).max())
     if not SHORTEST_ORGAN_MM <= length_mm <= LONGEST_ORGAN_MM:
         raise _wrong_unit(name, length_mm)
-    volume_mm3 = sum(part.volume_mm3 for part in body)
-    if volume_mm3 < 1e-3 * length_mm**3:
+    if 1000 * millilitres(body) < 1e-3 * length_mm**3:
         raise InputError(
-            f"'{name}' is {length_mm:.0f} mm long but encloses only {volume_mm3 / 1000:.2g} mL, so it is no solid "
+            f"'{name}' is {length_mm:.0f} mm long but encloses only {millilitres(body):.2g} mL, so it is no solid "
             "organ. Give the organ's whole surface."
         )
 

@@ -9,7 +9,8 @@ from scipy.sparse.csgraph import connected_components
 
 from prereglib.geometry.mesh import Mesh
 
-WELD_MM = 1e-3
+STEPS_PER_MM = 1000
+"""Vertices are rounded to these steps, so that a mesh saved with three decimals gives the very same model."""
 PATCHING_ROUNDS = 3
 
 
@@ -51,7 +52,8 @@ def manifold(mesh: Mesh) -> Mesh:
 
 def weld(mesh: Mesh) -> Mesh:
     """Merge coincident vertices, and drop the triangles that are then flat, repeated or back to back."""
-    first, merged = _unique_rows(np.round(mesh.vertices_mm / WELD_MM).astype(np.int64))
+    steps = np.rint(mesh.vertices_mm.astype(float) * STEPS_PER_MM).astype(np.int64)
+    first, merged = _unique_rows(steps)
     faces = merged[mesh.faces]
     faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
     kept, copy_of = _unique_rows(np.sort(faces, axis=1))
@@ -59,7 +61,7 @@ def weld(mesh: Mesh) -> Mesh:
     winding = np.bincount(copy_of, np.sign(faces - np.roll(faces, 1, axis=1)).sum(axis=1))
     if np.count_nonzero(winding) > len(kept) / 2:
         kept = kept[winding != 0]
-    return compact(mesh.vertices_mm[first], faces[kept])
+    return compact(steps[first] / STEPS_PER_MM, faces[kept])
 
 
 def compact(vertices_mm: np.ndarray, faces: np.ndarray) -> Mesh:

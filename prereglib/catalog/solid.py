@@ -7,8 +7,9 @@ import numpy as np
 from scipy import ndimage
 
 from prereglib.catalog.fill import fill, sample, smooth_without_shrinking
-from prereglib.catalog.parts import Part, merge
+from prereglib.catalog.parts import Body, Part, merge
 from prereglib.catalog.repair import join, manifold
+from prereglib.catalog.scan_edge import find_cut_vertices
 from prereglib.catalog.surfaces import contour, distance_from_rim_mm, simplify
 from prereglib.catalog.volume import Volume, lattice_around
 from prereglib.errors import InputError
@@ -16,6 +17,8 @@ from prereglib.geometry.mesh import Mesh
 
 ORGAN_FACES, TUMOUR_FACES, STRUCTURE_FACES = 6000, 1500, 12000
 WORKING_VOXELS = 1.2e6
+MOST_EXACT_FACES = 100_000
+"""A finer mesh is quicker to reduce by way of the working lattice, whose own surface has about this many."""
 ORGAN_BLUR_MM, TUMOUR_BLUR_MM = 1.0, 0.3
 SEALED_ALONE = 10
 """So many of the largest parts are each sealed to the organ; the rest, all at once."""
@@ -34,10 +37,48 @@ class CleanOrgan:
     masks: dict[str, np.ndarray]
     """Each structure's voxels, on the solid's lattice."""
     tumours: tuple[str, ...]
+    cut_vertices: np.ndarray
 
     @property
     def meshes(self) -> dict[str, Mesh]:
         return {self.name: self.surface, **self.structures}
+
+
+def make_solid(
+    name: str, body: Body, followers: dict[str, list[Part]], tumours: Sequence[str], notes: list[str]
+) -> CleanOrgan:
+    """The organ of these parts, with the structures that follow it. What had to change is added to the notes."""
+    own_tumours = tuple(structure for structure in followers if structure in tumours)
+    lumps = [part for tumour in own_tumours for part in followers[tumour] if any(own.meets(part) for own in body)]
+    lattice = _lattice(body + lumps, WORKING_VOXELS)
+    masks = {structure: _fill_parts(parts, lattice) > 0.5 for structure, parts in followers.items()}
+    from_masks = all(isinstance(part.shape, Volume) for part in body + lumps)
+    segmented = _fill_parts(body + lumps, lattice, ORGAN_BLUR_MM) if from_masks else _seal_seams(body + lumps, lattice)
+    vessels = [masks[structure] for structure in followers if structure not in tumours]
+    with_cavities = _fill_channels(segmented, vessels, lattice.spacing_mm[0])
+    solid = lattice.holding(_one_solid(with_cavities))
+    if solid.values.max() <= 0.5:
+        raise InputError(f"'{name}' is too thin to be a solid organ.")
+    notes += _changes(name, segmented, solid)
+
+    surface = body[0].shape
+    # A sound surface that needed nothing added is more exact as it came than through any lattice.
+    if not (isinstance(surface, Mesh) and _can_keep(surface, solid, with_cavities)):
+        surface = contour(solid if from_masks else solid.holding(smooth_without_shrinking(solid.values, 0.7)))
+    surface = manifold(simplify(surface, ORGAN_FACES))
+    cut_vertices = find_cut_vertices(surface)
+    if len(cut_vertices):
+        notes.append(f"{name}: it ends in a flat face, as where a scan stops. That face is not fitted to the pictures.")
+
+    structures = {
+        structure: _structure_surface(structure, parts, structure in tumours) for structure, parts in followers.items()
+    }
+    exposure_mm = {}
+    for tumour in own_tumours:
+        share = _surface_share(_fill_parts(followers[tumour], lattice), solid, surface)
+        if share.max() > 0.5:
+            exposure_mm[tumour] = distance_from_rim_mm(surface, share - 0.5)
+    return CleanOrgan(name, surface, structures, exposure_mm, solid, masks, own_tumours, cut_vertices)
 
 
 def _lattice(parts: Sequence[Part], voxels: float) -> Volume:
@@ -52,40 +93,16 @@ def _fill_parts(parts: Sequence[Part], lattice: Volume, blur_mm: float = 0.0) ->
     return np.max([fill(shape, lattice, blur_mm) for shape in merge(parts)], axis=0)
 
 
-def make_solid(
-    name: str, body: list[Part], followers: dict[str, list[Part]], tumours: Sequence[str], notes: list[str]
-) -> CleanOrgan:
-    """The organ of these parts, with the structures that follow it. What had to change is added to the notes."""
-    own_tumours = tuple(structure for structure in followers if structure in tumours)
-    lumps = [part for tumour in own_tumours for part in followers[tumour] if any(own.meets(part) for own in body)]
-    lattice = _lattice(body + lumps, WORKING_VOXELS)
-    masks = {structure: _fill_parts(parts, lattice) > 0.5 for structure, parts in followers.items()}
-    from_masks = all(isinstance(part.shape, Volume) for part in body + lumps)
-    segmented = _fill_parts(body + lumps, lattice, ORGAN_BLUR_MM) if from_masks else _seal_seams(body + lumps, lattice)
-    vessels = [masks[structure] for structure in followers if structure not in tumours]
-    whole = _fill_channels(segmented, vessels, lattice.spacing_mm[0])
-    solid = lattice.holding(_one_solid(whole))
-    if solid.values.max() <= 0.5:
-        raise InputError(f"'{name}' is too thin to be a solid organ.")
-    for change, amount in (("filled", solid.values - segmented), ("removed", segmented - solid.values)):
-        if (millilitres := np.count_nonzero(amount > 0.5) * solid.voxel_mm3 / 1000) >= 0.01:
-            what = "cavities and channels" if change == "filled" else "loose pieces"
-            notes.append(f"{name}: {change} {millilitres:.2f} mL of {what}.")
-
-    surface = body[0].shape
-    # A sound surface that needed nothing added is more exact as it came than through any lattice.
-    if not (isinstance(surface, Mesh) and _bounds_solid(surface, solid, whole)):
-        surface = contour(solid if from_masks else solid.holding(smooth_without_shrinking(solid.values, 0.7)))
-    surface = manifold(simplify(surface, ORGAN_FACES))
-    structures = {
-        structure: _structure_surface(structure, parts, structure in tumours) for structure, parts in followers.items()
-    }
-    exposure_mm = {}
-    for tumour in own_tumours:
-        share = _surface_share(_fill_parts(followers[tumour], lattice), solid, surface)
-        if share.max() > 0.5:
-            exposure_mm[tumour] = distance_from_rim_mm(surface, share - 0.5)
-    return CleanOrgan(name, surface, structures, exposure_mm, solid, masks, own_tumours)
+def _changes(name: str, segmented: np.ndarray, solid: Volume) -> list[str]:
+    """Notes on what was filled and removed to make the solid."""
+    filled_ml = np.count_nonzero(solid.values - segmented > 0.5) * solid.voxel_mm3 / 1000
+    removed_ml = np.count_nonzero(segmented - solid.values > 0.5) * solid.voxel_mm3 / 1000
+    notes = []
+    if filled_ml >= 0.01:
+        notes.append(f"{name}: filled {filled_ml:.2f} mL of cavities and channels.")
+    if removed_ml >= 0.01:
+        notes.append(f"{name}: removed {removed_ml:.2f} mL of loose pieces.")
+    return notes
 
 
 def _seal_seams(parts: list[Part], lattice: Volume) -> np.ndarray:
@@ -128,8 +145,10 @@ def _one_solid(filled: np.ndarray) -> np.ndarray:
     return filled
 
 
-def _bounds_solid(mesh: Mesh, solid: Volume, with_cavities: np.ndarray) -> bool:
-    """Whether the mesh is the solid's boundary: nothing was added outside it, and no wall or fold lies within."""
+def _can_keep(mesh: Mesh, solid: Volume, with_cavities: np.ndarray) -> bool:
+    """Whether the mesh is light, and is the solid's boundary: nothing was added outside it, and no wall lies within."""
+    if len(mesh.faces) > MOST_EXACT_FACES:
+        return False
     volume_mm3 = solid.values.sum(dtype=float) * solid.voxel_mm3
     added = np.minimum(with_cavities, solid.values) - fill(mesh, solid)
     return abs(manifold(mesh).volume_mm3 / volume_mm3 - 1) < 0.005 and added.max() < 0.6

@@ -44,10 +44,13 @@ class Volume:
         return Volume(values, index_to_ct)
 
     def cropped(self) -> "Volume":
-        """A copy of the smallest box that holds every non-zero value, of which there must be one."""
+        """A copy of the smallest box that holds every non-zero value, of which there must be one.
+
+        Its first axis runs fastest in memory, as in image files, which spares a large volume a slow transposition.
+        """
         used = [np.flatnonzero(self.values.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
         box = tuple(slice(along[0], along[-1] + 1) for along in used)
-        return self.holding(self.values[box].copy(), tuple(along[0] for along in used))
+        return self.holding(self.values[box].copy(order="F"), tuple(along[0] for along in used))
 
     def padded(self, voxels: int) -> "Volume":
         """A copy with a border of zeros."""

@@ -22,13 +22,14 @@ def displacement_field(model: OrganModel, weights: np.ndarray) -> Volume:
 
 
 def warp_volume(ct: Volume, model: OrganModel, weights: np.ndarray) -> Volume:
-    """The part of the CT around the organ, deformed by the weights. It keeps the CT's frame, voxels and type."""
+    """The part of the CT around the organ, deformed by the weights. It keeps the CT's frame, slices and type."""
     check_ct_holds(ct, model)
     forward = displacement_field(model, weights)
     moved_mm = model.modes.embed(model.surface.vertices_mm).at(np.asarray(weights))
-    reach, margin = ct.indices(moved_mm), MARGIN_MM / ct.spacing_mm
+    square = _squared(ct)
+    reach, margin = square.indices(moved_mm), MARGIN_MM / square.spacing_mm
     low, high = np.floor(reach.min(axis=0) - margin).astype(int), np.ceil(reach.max(axis=0) + margin).astype(int)
-    window = ct.holding(np.zeros(high - low + 1, np.uint8), low)
+    window = square.holding(np.zeros(high - low + 1, np.uint8), low)
 
     # Resampling asks where each point came from. Half steps find that even where tissue was much compressed.
     lattice = lattice_around(window.corners_mm, model.modes.spacing_mm / 2, 1)
@@ -41,6 +42,14 @@ def warp_volume(ct: Volume, model: OrganModel, weights: np.ndarray) -> Volume:
         back_mm -= miss_mm / 2
     transform = sitk.DisplacementFieldTransform(to_image(lattice.holding(back_mm.reshape(*lattice.values.shape, 3))))
     return from_image(sitk.Resample(to_image(ct), to_image(window), transform, sitk.sitkLinear, float(ct.values.min())))
+
+
+def _squared(ct: Volume) -> Volume:
+    """The CT's lattice without the shear of a tilted gantry, which a NIfTI file could not hold."""
+    axes, shear = np.linalg.qr(ct.index_to_ct[:3, :3])
+    index_to_ct = ct.index_to_ct.copy()
+    index_to_ct[:3, :3] = axes * np.diag(shear)
+    return Volume(ct.values, index_to_ct)
 
 
 def check_ct_holds(ct: Volume, model: OrganModel) -> None:

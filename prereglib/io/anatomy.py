@@ -1,6 +1,7 @@
 """Reading the structures and marks that a case's `[anatomy]` lists."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from prereglib.io.anatomy_meshes import named_coordinates, read_meshes
 from prereglib.io.case_anatomy import AnatomySection
 from prereglib.io.markups import TO_LPS, read_curves, read_points
 from prereglib.io.p2ilf import read_contours_3d
+
+if TYPE_CHECKING:
+    from prereglib.catalog.imported import Imported
 
 DETACHED_HEADERS = (".mhd", ".nhdr")
 
@@ -30,6 +34,15 @@ def read_shapes(section: AnatomySection) -> dict[str, Shape]:
     return shapes | dict(
         zip(section.meshes, read_meshes(list(section.meshes.values()), section.coordinates), strict=True)
     )
+
+
+def read_imported(section: AnatomySection) -> dict[str, "Imported"]:
+    """The catalogs from the user's own simulator, by organ."""
+    if not section.imported:
+        return {}
+    from prereglib.io.anatomy_catalogs import read_catalog
+
+    return {organ: read_catalog(entry, section.coordinates) for organ, entry in section.imported.items()}
 
 
 def read_marks(section: AnatomySection) -> tuple[Points, Points, Curves]:

@@ -56,8 +56,12 @@ def read_models(path: str | Path) -> ModelFile:
 
 
 def write_arrays(path: str | Path, arrays: Mapping[str, Any], compress: bool = False) -> None:
-    with atomic_path(path) as temporary, temporary.open("wb") as file:
-        (np.savez_compressed if compress else np.savez)(file, **arrays)
+    """Write a .npz. NumPy's own `savez` would pickle objects, and in 2.0 leaves the zip open on a full disk."""
+    compression = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+    with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w", compression) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
 
 
 def read_arrays(path: str | Path) -> Arrays:
@@ -109,6 +113,7 @@ def model_to_arrays(model: OrganModel) -> Arrays:
         "grid_mm": np.append(model.modes.origin_mm, model.modes.spacing_mm),
         "mean_mm": model.modes.mean_mm,
         "modes_mm": model.modes.modes_mm,
+        "cut_vertices": model.cut_vertices,
     }
     for number, (name, mesh) in enumerate(model.meshes.items()):
         arrays |= {f"vertices{number}_mm": mesh.vertices_mm, f"faces{number}": mesh.faces}
@@ -150,7 +155,11 @@ def model_from_arrays(arrays: Mapping[str, np.ndarray]) -> OrganModel:
         weights = take("catalog_weights", float, len(loads), modes.mode_count)
         catalog = Catalog(loads, weights, take("variance_share", float, modes.mode_count))
     organ = clean_name(names["meshes"][0])
-    return OrganModel(organ, meshes.pop(organ), meshes, exposure_mm, modes, catalog, tuple(map(str, names["healthy"])))
+    surface, cut_vertices = meshes.pop(organ), take("cut_vertices", np.int32, -1)
+    if ((cut_vertices < 0) | (cut_vertices >= len(surface.vertices_mm))).any():
+        raise ValueError("the cut is damaged")
+    healthy = tuple(map(clean_name, names["healthy"]))
+    return OrganModel(organ, surface, meshes, exposure_mm, modes, catalog, healthy, cut_vertices)
 
 
 def _from_json(value: object) -> np.ndarray:

@@ -3,24 +3,23 @@
 VTK, SimpleITK and SciPy are imported only on the way to building, so that a model from the cache arrives quickly.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from prereglib.catalog.anatomy import Anatomy, attach_marks
 from prereglib.catalog.model import OrganModel
+from prereglib.catalog.settings import CatalogSettings
+from prereglib.catalog.volume import Shape
 from prereglib.errors import InputError
-from prereglib.geometry.mesh import Mesh
-from prereglib.io.anatomy import content_of, read_marks, read_positions_mm, read_shapes
+from prereglib.io.anatomy import content_of, read_imported, read_marks, read_positions_mm, read_shapes
 from prereglib.io.case_anatomy import AnatomySection
 from prereglib.io.model_file import Arrays, ModelFile, models_from_arrays, models_to_arrays, read_models
 from prereglib.progress import Progress, silent
 from prereglib.workflow.cache import cache_key, cached
-
-if TYPE_CHECKING:
-    from prereglib.catalog.solid import CleanOrgan
 
 BUILDING_CODE = ("catalog", "geometry/mesh.py", "io/anatomy*.py", "io/model_file.py", "workflow/prepare.py")
 SAME_ANATOMY_MM = 0.5
@@ -51,32 +50,52 @@ def prepare_models(
     """The organ models alone, with the record of how they were made."""
     if section.model:
         return _open_model(section, section.model, preset)
-    record = {
+    sources = {
         "anatomy": _anatomy_digest(section),
-        "held_mm": read_positions_mm(section.held, section.coordinates).tolist(),
-        "imported": {
-            organ: cache_key(content_of(entry.model_dump()), code=()) for organ, entry in section.imported.items()
-        },
-        "settings": section.catalog.model_dump(mode="json"),
-        "preset": preset,
-        "seed": seed,
+        "imported": _imported_digests(section),
         "code": cache_key(code=BUILDING_CODE),
     }
+    held_mm = read_positions_mm(section.held, section.coordinates)
 
     def build() -> Arrays:
-        from prereglib.catalog.build import model_organs
+        progress("Reading the anatomy", 0, 1)
+        shapes = read_shapes(section)
+        progress("Reading the anatomy", 1, 1)
+        content = build_models(
+            shapes,
+            section.organs,
+            section.catalog,
+            preset=preset,
+            seed=seed,
+            held_mm=held_mm,
+            side=section.side,
+            landmarks_mm=read_positions_mm(section.landmarks, section.coordinates),
+            follows=section.follows,
+            imported=read_imported(section),
+            progress=progress,
+        )
+        return models_to_arrays(replace(content, record=content.record | sources))
 
-        imported = {}
-        if section.imported:
-            from prereglib.io.anatomy_catalogs import read_catalog
+    key = cache_key(sources, held_mm, section.catalog, preset, seed, code=())
+    return models_from_arrays(cached("organs", key, build, use_cache=use_cache))
 
-            imported = {organ: read_catalog(entry, section.coordinates) for organ, entry in section.imported.items()}
-        cleaned, notes = _clean(section, progress)
-        held_mm = np.reshape(record["held_mm"], (-1, 3))
-        organs, more = model_organs(cleaned, section.catalog, preset, seed, held_mm, imported, progress)
-        return models_to_arrays(ModelFile(organs, notes + more, record))
 
-    return models_from_arrays(cached("organs", cache_key(record, code=()), build, use_cache=use_cache))
+def build_models(
+    shapes: Mapping[str, Shape],
+    organs: Sequence[str],
+    settings: CatalogSettings,
+    *,
+    preset: str,
+    seed: int,
+    held_mm: np.ndarray,
+    **options: Any,
+) -> ModelFile:
+    """What `build_organs` makes of these arguments, with its record, exactly as it will be once stored."""
+    from prereglib.catalog.build import build_organs
+
+    models, notes = build_organs(shapes, organs, settings, preset=preset, seed=seed, held_mm=held_mm, **options)
+    record = {"settings": settings.model_dump(mode="json"), "held_mm": held_mm.tolist(), "preset": preset, "seed": seed}
+    return models_from_arrays(models_to_arrays(ModelFile(models, notes, record)))
 
 
 def check_ct(section: AnatomySection, organs: Mapping[str, OrganModel]) -> None:
@@ -97,23 +116,6 @@ def named_network(section: AnatomySection) -> Path | None:
     return section.model.parent / Path(str(name)).name
 
 
-def _clean(section: AnatomySection, progress: Progress = silent) -> tuple[list["CleanOrgan"], list[str]]:
-    from prereglib.catalog.cleaning import clean_organs
-
-    progress("Reading the anatomy", 0, 1)
-    shapes = read_shapes(section)
-    progress("Reading the anatomy", 1, 1)
-    return clean_organs(
-        shapes,
-        section.organs,
-        tumours=section.catalog.tumours,
-        side=section.side,
-        landmarks_mm=read_positions_mm(section.landmarks, section.coordinates),
-        follows=section.follows,
-        progress=progress,
-    )
-
-
 def _anatomy_digest(section: AnatomySection) -> str:
     """Covers all that cleaning depends on."""
     inputs: dict[str, Any] = section.model_dump(
@@ -123,30 +125,57 @@ def _anatomy_digest(section: AnatomySection) -> str:
     return cache_key(section.organs, content_of(inputs), landmarks_mm, section.catalog.tumours, code=())
 
 
+def _imported_digests(section: AnatomySection) -> dict[str, str]:
+    return {organ: cache_key(content_of(entry.model_dump()), code=()) for organ, entry in section.imported.items()}
+
+
 def _open_model(section: AnatomySection, path: Path, preset: str) -> ModelFile:
     """The model file's organs, if they are the case's."""
     content = read_models(path)
-    rebuild = "Build it again with `prereg model`, or leave `model` out of the case."
     if missing := [name for name in section.organs if name not in content.organs]:
-        raise InputError(f"{path}: it has no model of '{missing[0]}', only of {', '.join(content.organs)}. {rebuild}")
-    organs = {name: content.organs[name] for name in section.organs}
-    settings = section.catalog.model_dump(mode="json")
-    if section.catalog.model_fields_set and content.record.get("settings", settings) != settings:
-        raise InputError(f"{path}: it was built with other settings than [anatomy.catalog] gives. {rebuild}")
-    # Other bytes may still be the same anatomy, saved again or with other landmarks, so the surfaces decide.
-    if section.has_shapes and content.record.get("anatomy") != _anatomy_digest(section):
-        for organ in _clean(section)[0]:
-            if difference := _difference(organ.meshes, organs[organ.name].meshes):
-                raise InputError(f"{path}: it was built for another anatomy: {difference}. {rebuild}")
+        fault: str | None = f"it has no model of '{missing[0]}', only of {', '.join(content.organs)}"
+    else:
+        fault = _other_catalog(section, content.record) or _other_anatomy(section, content)
+    if fault:
+        raise InputError(f"{path}: {fault}. Build it again with `prereg model`, or leave `model` out of the case.")
     built_with = content.record.get("preset", preset)
     notes = [f"The model file's catalog is that of the preset '{built_with}'."] if built_with != preset else []
-    return ModelFile(organs, content.notes + notes, content.record)
+    return ModelFile({name: content.organs[name] for name in section.organs}, content.notes + notes, content.record)
 
 
-def _difference(case: dict[str, Mesh], model: dict[str, Mesh]) -> str | None:
+def _other_catalog(section: AnatomySection, record: dict[str, Any]) -> str | None:
+    """What the case asks of the catalog that the model was not built with."""
+    settings = section.catalog.model_dump(mode="json")
+    if section.catalog.model_fields_set and record.get("settings") != settings:
+        return "it was built with other settings than [anatomy.catalog] gives"
+    if section.imported and record.get("imported") != _imported_digests(section):
+        return "it was not built from the shapes that [anatomy.imported] gives"
+    held_mm, built_mm = read_positions_mm(section.held, section.coordinates), np.array(record.get("held_mm", []))
+    if len(held_mm) and (held_mm.shape != built_mm.shape or np.abs(held_mm - built_mm).max() > SAME_ANATOMY_MM):
+        return "it was not built with the points that `held` gives"
+    return None
+
+
+def _other_anatomy(section: AnatomySection, content: ModelFile) -> str | None:
+    """How the case's shapes differ from the model's. Other bytes may be the same anatomy, so the surfaces decide."""
+    if not section.has_shapes or content.record.get("anatomy") == _anatomy_digest(section):
+        return None
+    from prereglib.catalog.cleaning import clean_organs
     from prereglib.catalog.surfaces import surface_gap_mm
 
-    if case.keys() != model.keys():
-        return f"it has {', '.join(model)}, and the case has {', '.join(case)}"
-    gap_mm, name = max((surface_gap_mm(case[name], model[name]), name) for name in case)
-    return f"its '{name}' lies {gap_mm:.1f} mm from the case's" if gap_mm > SAME_ANATOMY_MM else None
+    organs, _ = clean_organs(
+        read_shapes(section),
+        section.organs,
+        tumours=section.catalog.tumours,
+        side=section.side,
+        landmarks_mm=read_positions_mm(section.landmarks, section.coordinates),
+        follows=section.follows,
+    )
+    for organ in organs:
+        case, model = organ.meshes, content.organs[organ.name].meshes
+        if case.keys() != model.keys():
+            return f"it was built for another anatomy: it has {', '.join(model)}, and the case has {', '.join(case)}"
+        gap_mm, name = max((surface_gap_mm(case[name], model[name]), name) for name in case)
+        if gap_mm > SAME_ANATOMY_MM:
+            return f"it was built for another anatomy: its '{name}' lies {gap_mm:.1f} mm from the case's"
+    return None
