@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from importlib import metadata
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -52,3 +53,12 @@ def test_a_folder_that_cannot_be_made_gives_one_line(kidney_clip, tmp_path):
     done = CliRunner().invoke(main, ["run", str(kidney_clip.case_path), "-o", str(tmp_path / "file/out")])
     assert (done.exit_code, len(done.stderr.splitlines())) == (1, 1)
     assert "file" in done.stderr
+
+
+def test_a_path_that_the_output_cannot_encode_is_still_printed(tmp_path):
+    """As when output is sent to a file on a Western Windows."""
+    stored = Path(__file__).parents[1] / "stored/result-v1.npz"
+    command = [sys.executable, "-m", "prereglib", "export", stored, "targets", "-o", tmp_path / "Fälle 肝臓"]
+    done = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert done.stdout.decode("cp1252").strip().endswith(r"Fälle \u809d\u81d3")

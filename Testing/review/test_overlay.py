@@ -10,6 +10,7 @@ from prereglib.catalog.deformation import GridModes
 from prereglib.catalog.model import OrganModel
 from prereglib.fitting.fit import OrganFit
 from prereglib.geometry.pose import make_pose
+from prereglib.review.captions import write_caption
 from prereglib.review.overlay import Overlay, OverlayStyle, structure_colours
 
 RIG = scope()
@@ -83,6 +84,27 @@ def test_tools_and_the_field_stop_stay_in_front():
     assert changed[200, 390]
     assert not changed[:, 344:376].any()
     assert not changed[:180].any()
+
+
+def caption(text):
+    picture = np.zeros((60, 1080, 3), np.uint8)
+    write_caption(picture, [(text, GREEN)])
+    return picture[..., 1] > 100
+
+
+def test_names_in_any_script_can_be_told_apart_in_the_caption():
+    names = ["Gefäß", "Gefa?", "Gef??", "почка", "опухо", "όγκος", "?????", "肝臓", "腎臓", "??"]
+    assert len({caption(name).tobytes() for name in names}) == len(names)
+    # Cyrillic and Greek share these shapes with Latin, and an umlaut is the plain letter with two dots.
+    assert np.array_equal(caption("ТОР"), caption("TOP"))
+    assert cv2.connectedComponents((caption("ä") & ~caption("a")).view(np.uint8))[0] - 1 == 2
+    assert np.array_equal(caption("a\N{COMBINING DIAERESIS}"), caption("ä"))
+
+
+def test_a_caption_is_cut_off_by_a_small_picture():
+    picture = np.zeros((20, 40, 3), np.uint8)
+    write_caption(picture, [("a name that is far too long", GREEN)] * 3)
+    assert picture[:, -10:].any()
 
 
 # Machado, Oliveira and Fernandes (2009), at full severity, for linear RGB.

@@ -1,15 +1,20 @@
 import csv
+import os
 import shutil
 import subprocess
 import sys
 from contextlib import suppress
 
+import dask.config
 import psutil
+
+from prereglib.workflow.batch import CaseOutcome, _outcomes
+from prereglib.workflow.cluster import local_client
 
 
 def batch(*arguments):
     """The finished command, and every address on which it or a child listened."""
-    command = [sys.executable, "-c", "from prereglib.cli.main import main; main()", "batch", *map(str, arguments)]
+    command = [sys.executable, "-m", "prereglib", "batch", *map(str, arguments)]
     addresses = set()
     with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         while True:
@@ -45,3 +50,17 @@ def test_a_batch_finishes_past_a_broken_case_and_reruns_only_what_changed(liver_
     code, stdout, stderr, _ = batch(*cases, "-o", out, "--workers", 1)
     assert (code, stderr, stdout.count(": unchanged"), stdout.count(": done")) == (0, "", 2, 1)
     assert "3 of 3 cases" in (out / "cohort.html").read_text(encoding="utf-8")
+
+
+def test_a_case_that_kills_its_worker_fails_alone_and_our_environment_is_kept(tmp_path):
+    def run_one(path, folder):
+        if path.name == "fatal":
+            os._exit(1)
+        return CaseOutcome(path, folder)
+
+    before = dict(os.environ)
+    # With no second chances, one death is enough for Dask to give up on all that waited on the worker.
+    with dask.config.set({"distributed.scheduler.allowed-failures": 0}), local_client(1, 1) as client:
+        outcomes = list(_outcomes(client, run_one, {tmp_path / name: tmp_path for name in ("fatal", "sound")}))
+    assert {outcome.case_path.name: bool(outcome.error) for outcome in outcomes} == {"fatal": True, "sound": False}
+    assert os.environ == before

@@ -270,4 +270,4 @@ def test_an_overlay_is_not_drawn_on_another_recording(case, out, tmp_path):
     with prereglib.load_job(case) as job:
         mirrored = replace(job.recording, read=lambda frame: {"left": job.images(frame)["left"][::-1]})
         with pytest.raises(prereglib.InputError, match="not the picture that was registered"):
-            prereglib.export(prereglib.load_result(out), tmp_path, ["overlay"], recording=mirrored)
+            prereglib.export(prereglib.load_result(out), tmp_path, ["overlay"], case=replace(job, recording=mirrored))

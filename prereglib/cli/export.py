@@ -1,7 +1,6 @@
 """`prereg export`."""
 
 import re
-from contextlib import ExitStack
 from pathlib import Path
 
 import click
@@ -48,36 +47,24 @@ def export(
     margin: float | None,
 ) -> None:
     """Write RESULT, a folder from `prereg run`, in the formats that other tools read."""
-    from prereglib.io.case import load_case
-    from prereglib.io.recording import open_recording
-    from prereglib.io.results_file import load_result
     from prereglib.review.overlay import OverlayStyle
-    from prereglib.workflow import exports
+    from prereglib.workflow.exports import export
 
-    found, inputs = load_result(result), load_case(case) if case else None
-    write_scene, volume = None, None
+    write_scene = None
     if "scene" in kinds:
         require_extra("scene", "slicer")
-        from prereglib.scene import bundle
-
-        write_scene = bundle.write_scene
-    # A CT shows the patient, so a scene takes one only when it is asked for by name.
-    ct = ct or (inputs.anatomy.ct if inputs and "ct" in kinds else None)
-    if ct:
-        from prereglib.io.anatomy_volumes import read_volume
-
-        volume = read_volume(ct)
-    margin = found.settings.get("output", {}).get("margin_mm", 0.0) if margin is None else margin
-    with ExitStack() as stack:
-        exports.export(
-            found,
+        from prereglib.scene.bundle import write_scene
+    style = None if margin is None else OverlayStyle(margin_mm=margin)
+    with progress_bars() as progress:
+        export(
+            result,
             output,
             kinds,
             frames=frames,
-            ct=volume,
-            recording=stack.enter_context(open_recording(inputs)) if inputs and found.frames else None,
-            style=OverlayStyle(margin_mm=margin),
+            case=case,
+            ct=ct,
+            style=style,
             write_scene=write_scene,
-            progress=stack.enter_context(progress_bars()),
+            progress=progress,
         )
     click.echo(f"Exported to {output}")

@@ -1,6 +1,5 @@
 """The `prereg` command: its table of subcommands, and how failures reach the user."""
 
-import signal
 from importlib import import_module
 from typing import Any
 
@@ -58,5 +57,3 @@ class _LazyGroup(click.Group):
 @click.version_option(package_name="PreRegExtension", prog_name="prereg")
 def main() -> None:
     """Find a hidden tumour in laparoscopic video from a segmented CT. For research, not clinical use."""
-    # A scheduler's or the system's request to stop gets the same clean ending as Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)

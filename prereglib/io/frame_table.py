@@ -1,6 +1,6 @@
 """What was found in each frame, packed so that hours of video fit in memory."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import get_args
 
@@ -122,7 +122,11 @@ class FrameTable(Mapping[int, FrameResult]):
     @property
     def records(self) -> np.ndarray:
         """Every frame as a read-only structured array. Organs, targets and structures are in the anatomy's order."""
-        return np.frombuffer(b"".join(self._rows[frame] for frame in self), self.dtype)
+        return self.records_of(self)
+
+    def records_of(self, frames: Iterable[int]) -> np.ndarray:
+        """`records` for some frames, in the order given."""
+        return np.frombuffer(b"".join([self._rows[frame] for frame in frames]), self.dtype)
 
     def add_rows(self, rows: bytes) -> None:
         """Store records of `dtype`, later ones winning. A last record that was cut short is left out."""

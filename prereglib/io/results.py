@@ -81,8 +81,7 @@ class Result:
 
     def fit(self, frame: int, organ: str | None = None) -> OrganFit:
         """An organ's pose, weights and status in a frame. The organ need not be named if it is the only one."""
-        if frame not in self.frames:
-            raise InputError(f"frame {frame} has no result; {len(self.frames)} of {self.frame_count} frames have one")
+        self.check_frame(frame)
         return self.frames[frame].fits[self._organ(organ)]
 
     def locate(self, points_mm: np.ndarray, frame: int, organ: str | None = None) -> np.ndarray:
@@ -109,6 +108,10 @@ class Result:
             return np.zeros((camera.height, camera.width), bool)
         vertices_mm = transform(camera.left_to_eye, self.mesh(name, frame).vertices_mm)
         return silhouette(self.anatomy.organs[organ].meshes[name], vertices_mm, camera)
+
+    def check_frame(self, frame: int) -> None:
+        if frame not in self.frames:
+            raise InputError(f"frame {frame} has no result; {len(self.frames)} of {self.frame_count} frames have one")
 
     def check_recording(self, recording: "Recording") -> None:
         """Refuse a recording that this result did not come from, since an overlay on it would mislead."""

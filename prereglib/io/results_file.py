@@ -19,15 +19,15 @@ from prereglib.registration.result import LandmarkResidual, LineResidual, Rival
 
 RESULT_NAME = "result.npz"
 JOURNAL_NAME = "frames.bin"
-"""Beside the result of an unfinished run: its frames' records, in the order in which they were found."""
-_VERSION = 1
+"""Beside the result of an unfinished run: all its frames' records, in the order in which they were found."""
+_FORMAT, _VERSION = "PreRegExtension result", 1
 
 
 def result_to_arrays(result: Result) -> dict[str, np.ndarray]:
     """Numeric arrays that hold the whole result. All text is JSON in the array `header`."""
     anatomy = result.anatomy
     header = {
-        "format": "PreRegExtension result",
+        "format": _FORMAT,
         "version": _VERSION,
         "kind": result.kind,
         "frame_count": result.frame_count,
@@ -58,8 +58,13 @@ def result_to_arrays(result: Result) -> dict[str, np.ndarray]:
 
 def result_from_arrays(arrays: Mapping[str, np.ndarray]) -> Result:
     header = json.loads(arrays["header"].tobytes())
+    if header["format"] != _FORMAT:
+        raise ValueError("another format")
     if header["version"] != _VERSION:
-        raise InputError(f"the result has format version {header['version']}, and this release reads {_VERSION}")
+        raise InputError(
+            f"the result has format version {header['version']}, and this release reads {_VERSION}; "
+            "update PreRegExtension"
+        )
     organs = {}
     for index, name in enumerate(header["organs"]):
         prefix = f"organ{index}."

@@ -60,8 +60,7 @@ def staged_outputs(
             if earlier.get("owner", owner) != owner and any((folder / name).exists() for name in earlier["files"]):
                 raise InputError(f"{folder} already holds an earlier {earlier['owner']}; choose another folder")
             _refuse_foreign(folder, expected, earlier["files"])
-            if used := {path.resolve() for path in inputs} & {folder.resolve() / name for name in earlier["files"]}:
-                raise InputError(f"{min(used)} is an input, and would be replaced; choose another output folder")
+            _refuse_inputs(folder.resolve(), inputs, earlier["files"])
             shutil.rmtree(staging, ignore_errors=True)
             staging.mkdir()
             try:
@@ -135,6 +134,11 @@ def _refuse_foreign(folder: Path, names: Iterable[str], ours: Iterable[str]) -> 
     for name in names:
         if os.path.lexists(path := folder / name) and (name.casefold() not in folded or path.is_dir()):
             raise InputError(f"{path} is not from an earlier run and would be overwritten; choose another folder")
+
+
+def _refuse_inputs(folder: Path, inputs: Iterable[Path], ours: Iterable[str]) -> None:
+    if used := {path.resolve() for path in inputs} & {folder / name for name in ours}:
+        raise InputError(f"{min(used)} is an input, and would be replaced; choose another output folder")
 
 
 def _move(name: str, source: Path, destination: Path) -> None:

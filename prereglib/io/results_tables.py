@@ -2,29 +2,28 @@
 
 import csv
 import json
-import math
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 from typing import Any, TextIO
 
-from prereglib.io.frame_table import STATUSES
-from prereglib.io.results import FrameResult, Result
+import numpy as np
 
-TARGET_COLUMNS = ("frame", "name", "x", "y", "z", "radius95", "status")
+from prereglib.io.frame_table import STATUSES
+from prereglib.io.results import Result
+
+_TARGET_COLUMNS = ("frame", "name", "x", "y", "z", "radius95", "status")
 _POSE_COLUMNS = ("frame", "time", "organ", "transform", "x", "y", "z", "qx", "qy", "qz", "qw", "status")
 
 
 def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
-    """Write CSV rows. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    csv.writer(file, lineterminator="\n").writerows(
-        [
-            f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-            for cell in row
-        ]
-        for row in rows
-    )
+    csv.writer(file, lineterminator="\n").writerows(map(_inert, row) for row in rows)
+
+
+def _inert(cell: object) -> object:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -33,36 +32,44 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[obje
         write_rows(file, rows)
 
 
-def target_rows(found: FrameResult) -> Iterator[list[object]]:
-    for name, target in found.targets.items():
-        figures = [round(float(value), 4) for value in (*target.position_mm, target.radius95_mm)]
-        yield [found.frame, name, *figures, target.status]
+def target_rows(result: Result, frames: Iterable[int]) -> Iterator[list[object]]:
+    records, organs = result.frames.records_of(frames), list(result.anatomy.organs)
+    targets = [(name, organs.index(point.organ)) for name, point in result.anatomy.targets.items()]
+    figures_mm = np.dstack([records["target_mm"], records["target_radius95_mm"]]).round(4)
+    for frame, codes, rows_mm in zip(records["frame"].tolist(), records["status"], figures_mm, strict=True):
+        for (name, organ), row_mm in zip(targets, rows_mm.tolist(), strict=True):
+            yield [frame, name, *row_mm, STATUSES[codes[organ]]]
 
 
-def write_targets(path: Path, frames: Iterable[FrameResult]) -> None:
-    write_table(path, TARGET_COLUMNS, (row for found in frames for row in target_rows(found)))
+def write_targets(path: Path, result: Result, frames: Iterable[int]) -> None:
+    write_table(path, _TARGET_COLUMNS, target_rows(result, frames))
 
 
-def write_poses(path: Path, frames: Iterable[FrameResult]) -> None:
+def write_poses(path: Path, result: Result, frames: Iterable[int]) -> None:
     """Each organ's rigid pose, as a translation in mm and a unit quaternion."""
     from scipy.spatial.transform import Rotation
 
-    def rows() -> Iterator[list[object]]:
-        for found in frames:
-            for organ, fit in found.fits.items():
-                quaternion = Rotation.from_matrix(fit.ct_to_camera[:3, :3]).as_quat(canonical=True)
-                pose = [*fit.ct_to_camera[:3, 3].round(5).tolist(), *quaternion.round(10).tolist()]
-                start = [found.frame, round(found.time_s, 6), organ, "ct_lps_to_left_camera"]
-                yield [*start, *([math.nan] * 7 if fit.status == "lost" else pose), fit.status]
-
-    write_table(path, _POSE_COLUMNS, rows())
+    records = result.frames.records_of(frames)
+    poses, codes = records["ct_to_camera"].reshape(-1, 4, 4), records["status"].ravel()
+    quaternions = Rotation.from_matrix(poses[:, :3, :3].copy()).as_quat(canonical=True)
+    figures = np.hstack([poses[:, :3, 3].round(5), quaternions.round(10)])
+    figures[codes == STATUSES.index("lost")] = np.nan
+    moments = zip(records["frame"].tolist(), records["time_s"].round(6).tolist(), strict=True)
+    rows = (
+        [frame, time_s, organ, "ct_lps_to_left_camera", *pose.tolist(), STATUSES[code]]
+        for ((frame, time_s), organ), pose, code in zip(
+            product(moments, result.anatomy.organs), figures, codes, strict=True
+        )
+    )
+    write_table(path, _POSE_COLUMNS, rows)
 
 
 def status_counts(result: Result) -> dict[str, dict[str, int]]:
     """For each organ, the number of frames with each status."""
-    codes = result.frames.records["status"]
-    counts = {organ: Counter(codes[:, index].tolist()) for index, organ in enumerate(result.anatomy.organs)}
-    return {organ: {status: count[code] for code, status in enumerate(STATUSES)} for organ, count in counts.items()}
+    return {
+        organ: dict(zip(STATUSES, np.bincount(codes, minlength=len(STATUSES)).tolist(), strict=True))
+        for organ, codes in zip(result.anatomy.organs, result.frames.records["status"].T, strict=True)
+    }
 
 
 def write_summary(path: Path, result: Result) -> None:

@@ -13,8 +13,9 @@ from prereglib.fitting.fit import OrganFit
 from prereglib.geometry.camera import Camera, Rig
 from prereglib.geometry.pose import transform
 from prereglib.geometry.silhouette import silhouette
+from prereglib.review.captions import write_caption
 from prereglib.review.overlay_depth import nearest_range_mm
-from prereglib.review.overlay_lines import Colour, outlines_px, stroke, write_caption
+from prereglib.review.overlay_lines import Colour, outlines_px, stroke
 
 if TYPE_CHECKING:
     from prereglib.io.results import Result
@@ -87,6 +88,8 @@ class Overlay:
 
     @classmethod
     def of(cls, result: "Result", style: OverlayStyle | None = None) -> "Overlay":
+        """The default style has the margin that the result's case asked for."""
+        style = style or OverlayStyle(margin_mm=result.margin_mm)
         return cls(result.anatomy.organs, result.rig, style, result.valid, result.tool_colours)
 
     def draw(
@@ -199,7 +202,7 @@ class Overlay:
         rows = {organ: fit.status if fit.status == "good" else fit.status.upper() for organ, fit in fits.items()}
         margin = f"margin {self.style.margin_mm:g} mm, " if self.style.margin_mm else ""
         tumours = [name for name in shown if name in self._tumours and name in radii_mm][:6]
-        return rows | {name: f"{margin}+/- {radii_mm[name]:.1f} mm" for name in tumours}
+        return rows | {name: f"{margin}± {radii_mm[name]:.1f} mm" for name in tumours}
 
 
 def tool_mask(picture: np.ndarray, tool_colours: np.ndarray) -> np.ndarray:

@@ -38,14 +38,3 @@ def stroke(
             pieces = fixed[starts[:, None] + np.array([0, dash_px[0] // 2, dash_px[0]])]
         for shade, shift in ((_SHADOW, 2**_FRACTION_BITS), (colour, 0)):
             cv2.polylines(picture, pieces + shift, False, shade, width_px, cv2.LINE_AA, _FRACTION_BITS)
-
-
-def write_caption(picture: np.ndarray, rows: list[tuple[str, Colour]]) -> None:
-    """Write rows of text in the top-left corner."""
-    scale = max(0.36, picture.shape[1] / 1500)
-    pitch, weight = round(36 * scale), max(1, round(1.3 * scale))
-    for index, (text, colour) in enumerate(rows):
-        width = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, scale, weight)[0][0]
-        picture[index * pitch : (index + 1) * pitch, : width + pitch // 2] //= 3
-        origin = pitch // 4, round((index + 0.75) * pitch)
-        cv2.putText(picture, text, origin, cv2.FONT_HERSHEY_SIMPLEX, scale, colour, weight, cv2.LINE_AA)

@@ -11,6 +11,7 @@ import numpy as np
 
 from prereglib.io.results import Result
 from prereglib.io.results_tables import status_counts
+from prereglib.review.burned_text import shareable
 from prereglib.review.charts import line_chart, status_strip
 from prereglib.review.evaluation import Evaluation
 from prereglib.review.overlay import Overlay, OverlayStyle
@@ -33,11 +34,11 @@ def write_report(
     *,
     pictures: Mapping[int, Mapping[str, np.ndarray]] | None = None,
     evaluation: Evaluation | None = None,
+    style: OverlayStyle | None = None,
 ) -> None:
     """`pictures` holds some frames as recorded, by eye. The page shows the left eye's, with the overlay."""
     pictures = {frame: eyes for frame, eyes in sorted((pictures or {}).items()) if frame in result.frames}
-    margin_mm = result.settings.get("output", {}).get("margin_mm", 0.0)
-    overlay = Overlay.of(result, OverlayStyle(margin_mm=margin_mm)) if result.frames else None
+    overlay = Overlay.of(result, style) if result.frames else None
     write_page(
         path,
         "PreRegExtension report",
@@ -80,9 +81,7 @@ def _key_frames(result: Result, overlay: Overlay, pictures: Mapping[int, Mapping
     size = width, round(camera.height * width / camera.width)
     for frame, eyes in pictures.items():
         found, picture = result.frames[frame], eyes.get("left", np.zeros((camera.height, camera.width, 3), np.uint8))
-        if "left" in result.valid:  # A console's graphics may name the patient.
-            picture = cv2.copyTo(picture, result.valid["left"].astype(np.uint8))
-        picture = cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
+        picture = cv2.resize(shareable(picture, result.valid.get("left")), size, interpolation=cv2.INTER_AREA)
         when = f", {found.time_s:.1f} s" if result.kind == "video" else ""
         drawn = overlay.draw(picture, "left", found.fits, found.radius95_mm)
         figures.append(figure(drawn, f"Frame {frame}{when}: {found.status}"))

@@ -1,11 +1,10 @@
 """Many cases at once, on dask.distributed. The library is imported only where a case runs."""
 
 import hashlib
-import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,23 +12,14 @@ from prereglib.errors import InputError
 from prereglib.extras import require_extra
 from prereglib.io.results_folder import file_name, source_of, staged_outputs
 from prereglib.io.schema import relative_path
+from prereglib.memory import keep_freed_memory
 from prereglib.progress import Progress, silent
-from prereglib.threads import thread_count, thread_environment
+from prereglib.threads import thread_environment
 
 if TYPE_CHECKING:
     from distributed import Client
 
 _COHORT_FILES = ("cohort.csv", "cohort.html")
-_WORKER_BYTES = 1.5 * 2**30
-_LOOPBACK = "127.0.0.1"
-_QUIET = {
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.tick.interval": "1s",
-    "distributed.admin.system-monitor.interval": "10s",
-    "distributed.worker.memory.monitor-interval": "10s",
-    "distributed.scheduler.work-stealing-interval": "1s",
-}
-"""Dask watches itself a hundred times a second, which takes time from cases that last for many seconds."""
 
 
 @dataclass(frozen=True)
@@ -62,34 +52,50 @@ def run_batch(
     so a script must call this under `if __name__ == "__main__"`.
     """
     require_extra("batch", "distributed", "cryptography")
-    from distributed import KilledWorker, as_completed
+    from prereglib.workflow import cluster
 
     output = Path(output).absolute()
     folders = _folders(cases, output)
+    run_one = partial(_run_one, preset=preset, cache=cache, threads=threads)
+    workers = min(workers or cluster.workers_that_fit(threads), len(folders))
     outcomes = {}
     with staged_outputs(output, "cohort", expected=_COHORT_FILES) as staging:
-        with _client(scheduler, workers, threads, len(folders)) as client:
-            paths = {
-                client.submit(_run_one, path, folder, preset, cache, threads, pure=False): path
-                for path, folder in folders.items()
-            }
-            progress("Cases", 0, len(paths))
-            from prereglib.workflow.cohort import write_cohort
-
-            for future in as_completed(paths, loop=client.loop):
-                path = paths[future]
-                if future.cancelled():
-                    raise InputError("the connection to the scheduler was lost; run again to do the remaining cases")
-                if (error := future.exception()) is not None:
-                    cause = "its worker died each time it ran" if isinstance(error, KilledWorker) else _cause(error)
-                    outcomes[path] = CaseOutcome(path, folders[path], cause)
-                else:
-                    outcomes[path] = future.result()
+        with cluster.remote_client(scheduler) if scheduler else cluster.local_client(workers, threads) as client:
+            progress("Cases", 0, len(folders))
+            for outcome in _outcomes(client, run_one, folders):
+                outcomes[outcome.case_path] = outcome
                 if on_case:
-                    on_case(outcomes[path])
-                progress("Cases", len(outcomes), len(paths))
+                    on_case(outcome)
+                progress("Cases", len(outcomes), len(folders))
+        from prereglib.workflow.cohort import write_cohort
+
         write_cohort(staging, {folder.name: outcomes[path].figures for path, folder in folders.items()})
     return [outcomes[path] for path in folders]
+
+
+def _outcomes(
+    client: "Client", run_one: Callable[[Path, Path], CaseOutcome], folders: dict[Path, Path]
+) -> Iterator[CaseOutcome]:
+    """Run the cases, and yield each one's outcome as it finishes."""
+    from distributed import KilledWorker, as_completed
+
+    paths = {client.submit(run_one, path, folder, pure=False): path for path, folder in folders.items()}
+    blamed = []
+    for future in as_completed(paths, loop=client.loop):
+        path = paths[future]
+        if future.cancelled():
+            raise InputError("the connection to the scheduler was lost; run again to do the remaining cases")
+        error = future.exception()
+        if error is None:
+            yield future.result()
+        elif isinstance(error, KilledWorker) and len(folders) > 1:
+            blamed.append(path)
+        else:
+            died = isinstance(error, KilledWorker)
+            yield CaseOutcome(path, folders[path], "its worker died each time it ran" if died else _cause(error))
+    # Dask blames a worker's death on the cases that were waiting there too. Run alone, only the culprit fails.
+    for path in blamed:
+        yield from _outcomes(client, run_one, {path: folders[path]})
 
 
 def _folders(cases: Iterable[str | Path], output: Path) -> dict[Path, Path]:
@@ -114,43 +120,9 @@ def _folders(cases: Iterable[str | Path], output: Path) -> dict[Path, Path]:
     return folders
 
 
-@contextmanager
-def _client(scheduler: str | None, workers: int | None, threads: int, case_count: int) -> Iterator["Client"]:
-    import dask.config
-    from distributed import Client, LocalCluster
-    from distributed.system import MEMORY_LIMIT
-
-    if scheduler:
-        try:
-            client = Client(scheduler, timeout=10, set_as_default=False)
-        except (OSError, ValueError, TypeError, RuntimeError) as error:
-            raise InputError(f"no scheduler answers at {scheduler}: {error}") from None
-        with client:
-            yield client
-        return
-    fitting = max(1, min(thread_count() // threads, int(MEMORY_LIMIT / _WORKER_BYTES)))
-    # Whoever reaches a Dask port can run code as this user. Throw-away certificates keep other local users out.
-    with (
-        dask.config.set(_QUIET),
-        LocalCluster(
-            n_workers=min(workers or fitting, case_count),
-            threads_per_worker=1,
-            processes=True,
-            host=_LOOPBACK,
-            security=True,
-            dashboard_address=f"{_LOOPBACK}:0",
-            scheduler_kwargs={"dashboard": False},
-            memory_limit=0,
-            silence_logs=logging.CRITICAL,
-            env=thread_environment(threads),
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
-
-
 def _run_one(path: Path, folder: Path, preset: str | None, cache: bool, threads: int) -> CaseOutcome:
     os.environ.update(thread_environment(threads))
+    keep_freed_memory()  # Dask asks glibc for the opposite.
     from prereglib.io.results_file import load_result
     from prereglib.workflow.cohort import cohort_figures
     from prereglib.workflow.load import case_key, open_case
@@ -158,7 +130,7 @@ def _run_one(path: Path, folder: Path, preset: str | None, cache: bool, threads:
 
     try:
         case = open_case(path, preset)
-        if cache and source_of(folder) == case_key(case):
+        if cache and (source := source_of(folder)) and source == case_key(case):
             return CaseOutcome(path, folder, skipped=True, figures=cohort_figures(load_result(folder)))
         # A case whose worker died starts afresh, so that no figure depends on when it died.
         return CaseOutcome(path, folder, figures=cohort_figures(run_case(case, folder, cache=cache, resume=False)))

@@ -28,10 +28,11 @@ def appearance_for(
     """
     frame = next(iter(job.marked_frames), 0) if frame is None else frame
     images = images or job.images(frame)
-    samples = []
-    for index in sorted({annotation.frame for annotation in job.annotations if annotation.patches}):
-        pictures = images if index == frame else job.images(index)
-        samples += [(pictures[a.eye], list(a.patches)) for a in job.annotations_of(index) if a.patches]
+    samples = [
+        (images[marks.eye] if marks.frame == frame else job.picture(marks.frame, marks.eye), list(marks.patches))
+        for marks in sorted(job.annotations, key=lambda marks: marks.frame)
+        if marks.patches
+    ]
     lacking = {*job.anatomy.organs, BACKGROUND} - {patch.label for _, patches in samples for patch in patches}
     if lacking:
         eye = next((a.eye for a in job.annotations_of(frame) if a.mask is not None), "left")

@@ -1,31 +1,46 @@
-"""Writing the overlay and the masks, frame by frame."""
+"""Going through a result with its pictures, and writing its overlay and masks frame by frame."""
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import cached_property
 from pathlib import Path
+from typing import Any, Self
 
 import cv2
 import numpy as np
 
+from prereglib.io.case import Case, load_case
+from prereglib.io.frames import Images, Recording
 from prereglib.io.pictures import encode_mask, write_picture
-from prereglib.io.recording import Recording
+from prereglib.io.recording import open_recording
 from prereglib.io.results import FrameResult, Result
 from prereglib.io.results_folder import file_name
 from prereglib.io.video_writer import VideoWriter
+from prereglib.review.burned_text import shareable
 from prereglib.review.overlay import Overlay, OverlayStyle
+from prereglib.review.report import key_frames
 from prereglib.threads import thread_count
+from prereglib.workflow.job import Job
 
-Images = dict[str, np.ndarray]
 FrameWriter = Callable[[FrameResult, Images], None]
 
 _WAITING_FRAMES = 8
 _BLANK_LEVEL = 64
 
 
-def overlay_name(result: Result, frame: int = 0) -> str:
-    return "overlay.mp4" if result.kind == "video" else f"overlay-{frame:06d}.jpg"
+@contextmanager
+def recording_of(case: Job | Case | str | Path | None, result: Result) -> Iterator[Recording | None]:
+    """A case's recording, if it is the one that the result came from. A job's is left open."""
+    if case is None or not result.frames:
+        yield None
+        return
+    case = load_case(case) if isinstance(case, str | Path) else case
+    with nullcontext(case.recording) if isinstance(case, Job) else open_recording(case) as recording:
+        if recording is not None:
+            result.check_recording(recording)
+        yield recording
 
 
 def replay(
@@ -41,6 +56,11 @@ def replay(
                 yield result.frames[frame], images
 
 
+def key_pictures(result: Result, recording: Recording | None, frames: Iterable[int]) -> dict[int, Images]:
+    """The pictures that a report on some frames shows."""
+    return {found.frame: images for found, images in replay(result, recording, key_frames(frames)) if images}
+
+
 def write_masks(folder: Path, result: Result, found: FrameResult) -> None:
     """Each structure's silhouette in each eye. A lost organ has none."""
     for eye in result.rig:
@@ -51,44 +71,50 @@ def write_masks(folder: Path, result: Result, found: FrameResult) -> None:
                 path.write_bytes(encode_mask(result.mask(name, found.frame, eye)))
 
 
-@contextmanager
-def overlay_writer(
-    folder: Path, result: Result, style: OverlayStyle, fps: float, width_px: int | None = None
-) -> Iterator[FrameWriter]:
+class OverlayWriter:
     """Takes frames in order, and writes the eyes side by side: as one video, or as a picture for each still.
 
-    A video is shrunk by a whole factor to at most `width_px` an eye.
+    A video is shrunk by a whole factor to at most `width_px` an eye, and appears when the `with` block ends.
     """
-    overlay, video, start_s = None, None, 0.0
-    left = result.rig["left"]
-    factor = -(-left.width // width_px) if width_px and result.kind == "video" else 1
-    size = left.width // factor, left.height // factor
-    shown = {eye: _shrunk(valid.astype(np.uint8), size) for eye, valid in result.valid.items() if not valid.all()}
 
-    def scene_only(picture: np.ndarray, eye: str) -> np.ndarray:
-        """Black outside the valid region, where a console's graphics may name the patient."""
-        return cv2.copyTo(_shrunk(picture, size), shown[eye]) if eye in shown else _shrunk(picture, size)
+    def __init__(
+        self, folder: Path, result: Result, style: OverlayStyle | None, fps: float, width_px: int | None = None
+    ) -> None:
+        self._folder, self._result, self._style = folder, result, style
+        left, is_video = result.rig["left"], result.kind == "video"
+        factor = -(-left.width // width_px) if width_px and is_video else 1
+        self._size = left.width // factor, left.height // factor
+        self._valid = {eye: self._shrunk(valid * np.uint8(255)) == 255 for eye, valid in result.valid.items()}
+        self._video = VideoWriter(folder / "overlay.mp4", fps) if is_video else None
+        self._start_s: float | None = None
 
-    def write(found: FrameResult, images: Images) -> None:
-        nonlocal overlay, video, start_s
-        # The tools' colours are known only once the first frame is done.
-        overlay = overlay or Overlay.of(result, style)
-        blank = {} if images else dict.fromkeys(result.rig, np.full((*size[::-1], 3), _BLANK_LEVEL, np.uint8))
-        drawn = cv2.hconcat(
-            [
-                overlay.draw(scene_only(picture, eye), eye, found.fits, found.radius95_mm)
-                for eye, picture in (images or blank).items()
-            ]
-        )
-        if result.kind != "video":
-            write_picture(folder / overlay_name(result, found.frame), drawn)
-            return
-        if video is None:
-            video, start_s = stack.enter_context(VideoWriter(folder / overlay_name(result), fps)), found.time_s
-        video.write(drawn, found.time_s - start_s)
+    def __enter__(self) -> Self:
+        return self
 
-    with ExitStack() as stack:
-        yield write
+    def __exit__(self, *failure: Any) -> None:
+        if self._video:
+            self._video.__exit__(*failure)
+
+    def __call__(self, found: FrameResult, images: Images) -> None:
+        drawn = cv2.hconcat([self._draw(found, eye, images.get(eye)) for eye in images or self._result.rig])
+        if self._video:
+            self._start_s = found.time_s if self._start_s is None else self._start_s
+            self._video.write(drawn, found.time_s - self._start_s)
+        else:
+            write_picture(self._folder / f"overlay-{found.frame:06d}.jpg", drawn)
+
+    @cached_property
+    def _overlay(self) -> Overlay:
+        """Made late, since the tools' colours are known only once the first frame is done."""
+        return Overlay.of(self._result, self._style)
+
+    def _draw(self, found: FrameResult, eye: str, picture: np.ndarray | None) -> np.ndarray:
+        ground = np.full((*self._size[::-1], 3), _BLANK_LEVEL, np.uint8) if picture is None else self._shrunk(picture)
+        return self._overlay.draw(shareable(ground, self._valid.get(eye)), eye, found.fits, found.radius95_mm)
+
+    def _shrunk(self, picture: np.ndarray) -> np.ndarray:
+        # Halving bilinearly averages the same pixels as INTER_AREA, which is slow at other factors.
+        return cv2.resize(picture, self._size, interpolation=cv2.INTER_LINEAR)
 
 
 @contextmanager
@@ -108,8 +134,3 @@ def in_background(write: FrameWriter) -> Iterator[FrameWriter]:
         yield submit
         for future in waiting:
             future.result()
-
-
-def _shrunk(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    # Halving bilinearly averages the same pixels as INTER_AREA, which is slow at other factors.
-    return picture if picture.shape[1::-1] == size else cv2.resize(picture, size, interpolation=cv2.INTER_LINEAR)

@@ -8,7 +8,6 @@ from pathlib import Path
 from prereglib.errors import InputError
 from prereglib.io.atomic import write_text
 from prereglib.io.case import Case
-from prereglib.io.recording import open_recording
 from prereglib.io.results import Result
 from prereglib.io.results_file import load_result
 from prereglib.io.results_folder import staged_outputs
@@ -16,7 +15,8 @@ from prereglib.io.truth import TrueClick, Truth, read_truth
 from prereglib.progress import Progress, silent
 from prereglib.review.evaluation import ClickError, Evaluation
 from prereglib.review.measures import click_error, overlaps, target_errors
-from prereglib.review.report import key_frames, write_report
+from prereglib.review.report import write_report
+from prereglib.workflow.drawing import key_pictures, recording_of
 from prereglib.workflow.job import Job
 from prereglib.workflow.load import load_job, open_case
 
@@ -45,7 +45,8 @@ def evaluate(
         notes.append(f"{len(known.clicks) - len(clicks)} of {len(known.clicks)} clicks are in lost frames.")
     if case is not None and not (known.points or known.clicks):
         with nullcontext(case) if isinstance(case, Job) else load_job(_as_run(case, result), progress=progress) as job:
-            _check_own(result, job.frame_count)
+            if job.recording is not None:
+                result.check_recording(job.recording)
             clicks, notes = _leave_one_out(job, progress)
     evaluation = Evaluation(
         target_errors(result, known.points) if known.points else None,
@@ -61,11 +62,6 @@ def evaluate(
     if output is not None:
         _write(output, result, evaluation, case)
     return evaluation
-
-
-def _check_own(result: Result, frame_count: int) -> None:
-    if frame_count != result.frame_count:
-        raise InputError(f"the case has {frame_count} frames and the result {result.frame_count}; give its own case")
 
 
 def _as_run(case: Case | str | Path, result: Result) -> Case:
@@ -110,11 +106,7 @@ def _leave_one_out(job: Job, progress: Progress) -> tuple[list[ClickError], list
 
 
 def _write(output: str | Path, result: Result, evaluation: Evaluation, case: Job | Case | str | Path | None) -> None:
-    opened = case.recording if isinstance(case, Job) else None
-    source = nullcontext(opened) if case is None or isinstance(case, Job) else open_recording(open_case(case))
-    with source as recording, staged_outputs(output, "evaluation", expected=_OUTPUTS) as staging:
-        if recording is not None:
-            _check_own(result, len(recording))
-        pictures = {} if recording is None else {frame: recording.frame(frame) for frame in key_frames(result.frames)}
+    with recording_of(case, result) as recording, staged_outputs(output, "evaluation", expected=_OUTPUTS) as staging:
         write_text(staging / _OUTPUTS[0], json.dumps(evaluation.as_dict(), indent=2, ensure_ascii=False) + "\n")
+        pictures = key_pictures(result, recording, result.frames)
         write_report(staging / _OUTPUTS[1], result, pictures=pictures, evaluation=evaluation)

@@ -11,6 +11,7 @@ from prereglib.geometry.pose import transform
 from prereglib.geometry.view import SurfaceView
 from prereglib.io.pictures import write_picture
 from prereglib.io.results import FrameResult, Result
+from prereglib.review.burned_text import shareable_pixels
 from prereglib.review.overlay import tool_mask
 
 IGNORED = 255
@@ -35,13 +36,13 @@ def write_labels(folder: Path, result: Result, found: FrameResult, images: dict[
         return
     for eye in result.rig:
         labels = visible_labels(result, found.frame, eye)
-        if eye in result.valid:
-            labels[~result.valid[eye]] = IGNORED
-        name = Path(eye, f"{found.frame:06d}.png")
+        shown, name = result.valid.get(eye, np.ones(labels.shape, bool)), Path(eye, f"{found.frame:06d}.png")
         if eye in images:
-            write_picture(folder / "images" / name, images[eye])
+            shown = shareable_pixels(images[eye], shown)
+            write_picture(folder / "images" / name, cv2.copyTo(images[eye], shown))
             if result.tool_colours is not None:
                 labels[tool_mask(images[eye], result.tool_colours) > 0] = IGNORED
+        labels[shown == 0] = IGNORED
         (folder / "labels" / eye).mkdir(exist_ok=True)
         (folder / "labels" / name).write_bytes(cv2.imencode(".png", labels)[1].tobytes())
 

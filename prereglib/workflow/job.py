@@ -42,8 +42,8 @@ class Job:
     """The time that building or loading the anatomy and the networks took."""
     provenance: Mapping[str, Any] = field(default_factory=dict)
     """Further settings to record in the result, as JSON values."""
-    decoded: Mapping[int, dict[str, np.ndarray]] = field(default_factory=dict)
-    """Frames of the recording that need not be decoded again."""
+    decoded: Mapping[tuple[int, str], np.ndarray] = field(default_factory=dict)
+    """By frame and eye: pictures of the recording that need not be decoded again."""
 
     def __enter__(self) -> "Job":
         return self
@@ -91,6 +91,9 @@ class Job:
         )
 
     def images(self, frame: int) -> dict[str, np.ndarray]:
-        if frame in self.decoded:
-            return self.decoded[frame]
         return self.recording.frame(frame) if self.recording is not None and self.recording.has_pictures else {}
+
+    def picture(self, frame: int, eye: str) -> np.ndarray:
+        """One eye of a frame, which costs half as much as both if each has a file of its own."""
+        assert self.recording is not None
+        return self.decoded[frame, eye] if (frame, eye) in self.decoded else self.recording.picture(frame, eye)
