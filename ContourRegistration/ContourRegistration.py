@@ -15,10 +15,9 @@ if (_CHECKOUT / "prereglib").is_dir() and str(_CHECKOUT) not in sys.path:
 from prereglib.errors import InputError
 from prereglib.panels import desktop, packages
 from prereglib.panels.camera import paint_on_frame
-from prereglib.panels.deferred import DeferredLogic
-from prereglib.panels.panel import describe_module
+from prereglib.panels.module import DeferredLogic, describe_module
+from prereglib.panels.paths import browse_for_folders
 from prereglib.panels.picture_panel import PicturePanel
-from prereglib.panels.recording import browse_for
 from prereglib.panels.section import Section
 from prereglib.panels.self_test import PhantomTest
 from prereglib.panels.status import show_text
@@ -113,14 +112,18 @@ class ContourRegistrationWidget(PicturePanel):
         def waits() -> str:
             return logic.waitingFor("marks") or ("" if logic.organs() else "Build the catalog in Shape Catalog.")
 
+        def halfABox() -> bool:
+            return self.placing.is_for(ui.boxButton) and logic.marks("box").GetNumberOfDefinedControlPoints() < 2
+
         def clicked() -> None:
             self._clicksChanged = True
+            if self.placing.is_for(ui.boxButton) and not halfABox():
+                self.placing.stop()  # At once, or Slicer begins a new point list when the mouse moves on.
             self.refresh_soon()
 
         def followClicks() -> None:
             """Clicks that come during a job are all answered by the next one."""
-            halfABox = self.placing.is_for(ui.boxButton) and logic.marks("box").GetNumberOfDefinedControlPoints() < 2
-            if self._clicksChanged and not halfABox and not logic.waitingFor("outlineFromClicks"):
+            if self._clicksChanged and not halfABox() and not logic.waitingFor("outlineFromClicks"):
                 self._clicksChanged = False
                 section.attempt(lambda: section.run(logic.outlineFromClicks(download=self._mayDownload, wait=False)))
 
@@ -131,8 +134,12 @@ class ContourRegistrationWidget(PicturePanel):
         for kind in ("inside", "outside", "box"):
             section.placer(getattr(ui, kind + "Button"), partial(self.clickMarkups, kind), waits, clicked)
         section.on_refresh(followClicks)
-        browse_for(True, ui.clickModelPath)
-        section.setting(ui.clickModelPath, "clickModelFolder")
+        browse_for_folders(ui.clickModelPath)
+        section.value(
+            ui.clickModelPath,
+            lambda: logic.value("clickModelFolder"),
+            lambda text: logic.setValue("clickModelFolder", text.strip('"')),
+        )
         self.bind_patches(section)
         section.button(ui.forestButton, lambda: section.run(logic.outlineFromPatches(wait=False)), "outlineFromPatches")
         section.placer(ui.outlineButton, lambda: logic.marks("outline", new=True), waits)

@@ -12,16 +12,16 @@ if (_CHECKOUT / "prereglib").is_dir() and str(_CHECKOUT) not in sys.path:
     sys.path.insert(0, str(_CHECKOUT))
 
 from prereglib.panels import desktop
-from prereglib.panels.deferred import DeferredLogic
-from prereglib.panels.panel import describe_module
+from prereglib.panels.controls import offer
+from prereglib.panels.module import DeferredLogic, describe_module
+from prereglib.panels.paths import browse_for_files, typed_path
 from prereglib.panels.picture_panel import PicturePanel
-from prereglib.panels.recording import browse_for, typed_path
 from prereglib.panels.section import Section
 from prereglib.panels.self_test import PhantomTest
 from prereglib.panels.video_reader import VideoReader
 
 _DIRECTIONS = {"both": "Forwards and backwards", "forwards": "Forwards", "backwards": "Backwards"}
-_UNITS = {None: "As the log says, or mm", "mm": "Millimetres", "m": "Metres"}
+_UNITS = {"": "As the log says, or mm", "mm": "Millimetres", "m": "Metres"}
 _MOST_FRAMES_LISTED = 12
 
 
@@ -61,10 +61,6 @@ class PreopIntraopSegWidget(PicturePanel):
         if self.logic.trackedFrames():
             self.show_plot("statusPlot")
 
-    def refresh(self) -> None:
-        super().refresh()
-        self.ui.checkSection.visible = self.logic is not None and not self.logic.waitingFor("jumpToDoubtful")
-
     def bindSamples(self, section: Section) -> None:
         ui, logic = self.ui, self.logic
 
@@ -80,11 +76,11 @@ class PreopIntraopSegWidget(PicturePanel):
         ui, logic = self.ui, self.logic
 
         def load() -> None:
-            unit = list(_UNITS)[ui.unitCombo.currentIndex]
+            unit = ui.unitCombo.currentData or None
             logic.loadCameraPoses(typed_path(ui.posesPath), ui.offsetBox.value, typed_path(ui.handEyePath), unit)
 
-        ui.unitCombo.addItems(list(_UNITS.values()))
-        browse_for(False, ui.posesPath, ui.handEyePath)
+        offer(ui.unitCombo, _UNITS)
+        browse_for_files(ui.posesPath, ui.handEyePath)
         ui.posesPath.connect("currentPathChanged(QString)", lambda: self.refresh_soon())
         section.text(
             ui.posesLabel,
@@ -103,18 +99,18 @@ class PreopIntraopSegWidget(PicturePanel):
     def bindTrack(self, section: Section) -> None:
         ui, logic = self.ui, self.logic
 
-        def track(restart: bool) -> None:
+        def track(**options: bool) -> None:
             self.placing.stop()
-            direction = list(_DIRECTIONS)[ui.directionCombo.currentIndex]
-            section.run(logic.track(direction, restart=restart, wait=False), lambda _: logic.showPlot("statusPlot"))
+            job = logic.track(ui.directionCombo.currentData, wait=False, **options)
+            section.run(job, lambda _: logic.showPlot("statusPlot"))
 
-        ui.directionCombo.addItems(list(_DIRECTIONS.values()))
+        offer(ui.directionCombo, _DIRECTIONS)
         section.setting(ui.rigidBox, "rigidTracking")
         section.setting(ui.motionPriorBox, "motionPrior")
         section.setting(ui.smoothBox, "smooth")
         section.setting(ui.watchBox, "watch")
-        section.button(ui.trackButton, lambda: track(False), "track")
-        section.button(ui.restartButton, lambda: track(True), "track")
+        section.button(ui.trackButton, track, "track")
+        section.button(ui.restartButton, lambda: track(restart=True), "track")
         section.show_when(logic.trackedFrames, ui.restartButton)
         section.text(ui.trackingLabel, logic.describeTracking)
 
@@ -125,6 +121,7 @@ class PreopIntraopSegWidget(PicturePanel):
             if logic.jumpToDoubtful(step) is None:
                 section.status.say(f"No {'later' if step > 0 else 'earlier'} frame is doubtful or lost.")
 
+        section.only_when(lambda: not logic.waitingFor("jumpToDoubtful"))
         section.button(ui.previousDoubtfulButton, lambda: jump(-1))
         section.button(ui.nextDoubtfulButton, lambda: jump(1))
         section.button(ui.statusPlotButton, lambda: self.show_plot("statusPlot"))
@@ -133,12 +130,9 @@ class PreopIntraopSegWidget(PicturePanel):
 
     def describeMarkedFrames(self) -> str:
         frames = self.logic.markedFrames()
-        more = "..." if len(frames) > _MOST_FRAMES_LISTED else ""
-        return (
-            f"There are marks to start from on frame {', '.join(map(str, frames[:_MOST_FRAMES_LISTED]))}{more}"
-            if frames
-            else ""
-        )
+        listed = ", ".join(map(str, frames[:_MOST_FRAMES_LISTED]))
+        more = " and more" if len(frames) > _MOST_FRAMES_LISTED else ""
+        return f"Marked frames: {listed}{more}." if frames else ""
 
 
 class PreopIntraopSegTest(PhantomTest):

@@ -16,14 +16,17 @@ if (_CHECKOUT / "prereglib").is_dir() and str(_CHECKOUT) not in sys.path:
     sys.path.insert(0, str(_CHECKOUT))
 
 from prereglib.panels import desktop, layouts
-from prereglib.panels.deferred import DeferredLogic
-from prereglib.panels.panel import Panel, describe_module
-from prereglib.panels.section import Section, silenced
+from prereglib.panels.controls import silenced
+from prereglib.panels.module import DeferredLogic, describe_module
+from prereglib.panels.panel import Panel
+from prereglib.panels.section import Section
 from prereglib.panels.self_test import PhantomTest
 from prereglib.panels.status import DOUBTFUL, GOOD, show_text
 
 _FIRST_MODES = 5
 _PRESELECTED = {"segmentation": "vtkMRMLSegmentationNode", "ct": "vtkMRMLScalarVolumeNode"}
+_ROLE_OF_COLUMN = {1: "organ", 2: "structure"}
+_CURVES = ("ridge", "ligament")
 _SIDES = {"": "Automatic", "left": "Patient's left", "right": "Patient's right"}
 
 
@@ -37,11 +40,13 @@ class ShapeCatalog(ScriptedLoadableModule):
             "deformations. Then go on to Contour Registration.",
         )
         thumbnail = Path(self.resourcePath("Icons/KidneyPhantom.png"))
-        desktop.after_startup(
-            lambda: desktop.add_sample(
-                "Kidney phantom", thumbnail, lambda: desktop.open_module("ShapeCatalog").open_demo()
-            )
-        )
+        desktop.after_startup(lambda: desktop.add_sample("Kidney phantom", thumbnail, self.openSample))
+
+    @staticmethod
+    def openSample() -> None:
+        panel = desktop.open_module("ShapeCatalog")
+        if panel.logic is not None:  # Otherwise the panel offers to install the packages.
+            panel.case.section.attempt(panel.case.open_demo)
 
 
 class ShapeCatalogLogic(DeferredLogic):
@@ -56,26 +61,37 @@ class ShapeCatalogWidget(Panel):
     def bind(self) -> None:
         self._modeSliders: list[Any] = []
         self._shapeWeights: list[float] = []
+        self._preselectedIds: set[str] = set()
         self.bindAnatomy(self.section(self.ui.anatomySection))
         self.bindMarks(self.section(self.ui.marksSection))
+        self.bindFollows(self.section(self.ui.followsSection))
         self.bindCatalog(self.section(self.ui.catalogSection))
         self.bindShapes(self.section(self.ui.shapesSection))
 
     def arrange(self) -> None:
-        """Most scenes hold one segmentation and one CT, and the user came to use those."""
-        is_new = not (self.logic.organs() or self.logic.node("segmentation") or self.logic.value("source"))
-        for role, kind in _PRESELECTED.items() if is_new else ():
-            offered = [node for node in slicer.util.getNodesByClass(kind) if node.GetClassName() == kind]
-            if len(offered) == 1:
-                self.logic.setNode(role, offered[0])
+        self._preselectedIds.clear()
         layouts.leave_eyes()
+
+    def preselect(self) -> None:
+        """Most scenes hold one segmentation and one CT, and the user came to use those. Each is offered once."""
+        if self.logic.organs() or self.logic.value("source") or self.is_busy():
+            return
+        for role, kind in _PRESELECTED.items():
+            offered = [node for node in slicer.util.getNodesByClass(kind) if node.GetClassName() == kind]
+            if len(offered) == 1 and self.logic.node(role) is None and offered[0].GetID() not in self._preselectedIds:
+                self._preselectedIds.add(offered[0].GetID())
+                self.logic.setNode(role, offered[0])
 
     def bindAnatomy(self, section: Section) -> None:
         ui, logic = self.ui, self.logic
 
         def tick(row: int, column: int, ticked: bool) -> None:
-            logic.setRole(logic.candidates()[row].name, ("organ", "structure")[column - 1] if ticked else "")
+            name = logic.candidates()[row].name
+            logic.setRole(name, _ROLE_OF_COLUMN[column] if ticked else "")
+            follows = logic.value("follows")
+            logic.setValue("follows", {part: organ for part, organ in follows.items() if name not in (part, organ)})
 
+        section.on_refresh(self.preselect)
         section.node(ui.segmentationSelector, "segmentation")
         section.node(ui.ctSelector, "ct")
         section.text(
@@ -83,7 +99,8 @@ class ShapeCatalogWidget(Panel):
             lambda: (
                 "Tick the organ, and the tumours and vessels that lie in it."
                 if logic.candidates()
-                else "Choose a segmentation, or load models. To try the extension, press Load demo."
+                else "Load a segmentation or models with Add Data; give a label map the description Segmentation. "
+                "To try the extension, press Load demo."
             ),
         )
         section.table(
@@ -98,7 +115,7 @@ class ShapeCatalogWidget(Panel):
         for role in ("landmarks", "targets", "held"):
             section.node(getattr(ui, role + "Selector"), role)
             section.placer(getattr(ui, role + "Button"), partial(self.markupsOnScan, role))
-        for role in ("ridge", "ligament"):
+        for role in _CURVES:
             section.text(getattr(ui, role + "Label"), partial(self.describeCurves, role))
             section.placer(getattr(ui, role + "Button"), partial(self.markupsOnScan, role))
             section.button(getattr(ui, role + "ClearButton"), partial(logic.setNodes, role, []))
@@ -112,6 +129,38 @@ class ShapeCatalogWidget(Panel):
     def describeCurves(self, role: str) -> str:
         return ", ".join(node.GetName() for node in self.logic.nodes(role)) or "None (for livers)"
 
+    def bindFollows(self, section: Section) -> None:
+        ui, logic = self.ui, self.logic
+
+        def follow(organ: str) -> None:
+            name = ui.followerCombo.currentData
+            others = {each: its for each, its in logic.value("follows").items() if each != name}
+            logic.setValue("follows", others | {name: organ} if organ else others)
+
+        section.only_when(lambda: (len(self.tickedAs("organ")) > 1 and self.followers()) or logic.value("follows"))
+        section.choice(ui.followerCombo, self.followers, lambda: ui.followerCombo.currentData, lambda _: None)
+        section.choice(
+            ui.followedCombo,
+            lambda: {"": "The nearest organ"} | {organ: organ for organ in self.tickedAs("organ")},
+            lambda: logic.value("follows").get(ui.followerCombo.currentData, ""),
+            follow,
+        )
+        section.text(
+            ui.followsLabel,
+            lambda: "\n".join(f"{name} moves with {organ}." for name, organ in logic.value("follows").items()),
+        )
+
+    def tickedAs(self, role: str) -> list[str]:
+        return [part.name for part in self.logic.candidates() if part.role == role]
+
+    def followers(self) -> list[str]:
+        """All that can be given to an organ, and all that was, so that a deleted point can be released."""
+        names = self.tickedAs("structure")
+        for points in self.logic.nodes("landmarks") + self.logic.nodes("targets"):
+            names += map(points.GetNthControlPointLabel, range(points.GetNumberOfControlPoints()))
+        names += [role for role in _CURVES if self.logic.nodes(role)]
+        return list(dict.fromkeys([*names, *self.logic.value("follows")]))
+
     def bindCatalog(self, section: Section) -> None:
         ui, logic = self.ui, self.logic
 
@@ -119,6 +168,10 @@ class ShapeCatalogWidget(Panel):
             """Zero stands for the automatic value."""
             options = {**logic.value("catalog"), key: value}
             logic.setValue("catalog", {name: each for name, each in options.items() if name != key or each})
+
+        def build() -> None:
+            self.placing.stop()
+            section.run(logic.buildCatalog(wait=False), lambda _: self.show_anatomy())
 
         def save() -> None:
             if path := desktop.ask_new_file("Save the organ model", "organ-model.npz"):
@@ -132,9 +185,7 @@ class ShapeCatalogWidget(Panel):
 
         section.value(ui.rmsBox, lambda: logic.value("catalog").get("rms_mm") or 0, partial(setOption, "rms_mm"))
         section.value(ui.modesBox, lambda: logic.value("catalog").get("modes") or 0, partial(setOption, "modes"))
-        section.button(
-            ui.buildButton, lambda: section.run(logic.buildCatalog(wait=False), self.show_anatomy), "buildCatalog"
-        )
+        section.button(ui.buildButton, build, "buildCatalog")
         section.on_refresh(self.showCatalog)
         section.button(ui.saveModelButton, save, "saveModel")
         section.button(ui.loadModelButton, load, "loadModel")
@@ -168,19 +219,14 @@ class ShapeCatalogWidget(Panel):
         self._shapes = section
         ui.shapeSlider.connect("valueChanged(double)", lambda number: section.attempt(showShape, number))
         ui.allModesBox.connect("toggled(bool)", lambda: self.refresh_soon())
+        section.only_when(logic.modeCount)
         section.on_refresh(self.showShapes)
         section.button(ui.resetShapeButton, logic.resetShape)
         section.button(ui.varianceButton, showVariance)
 
-    def refresh(self) -> None:
-        super().refresh()
-        self.ui.shapesSection.visible = self.logic is not None and self.logic.modeCount() > 0
-
     def showShapes(self) -> None:
         ui, logic = self.ui, self.logic
         count = logic.modeCount()
-        if not count:
-            return
         weights, shares = logic.weights(), logic.varianceShares()
         labels = ["As fitted, or as the sliders say" if weights.any() else "As scanned", *logic.shapeLabels()]
         with silenced(ui.shapeSlider):

@@ -23,6 +23,7 @@ def qt(application):
 def user(application, qt):
     """Someone at a fresh Slicer. A swallowed exception or a logged VTK warning fails the test."""
     slicer.mrmlScene.Clear(0)
+    application.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
     before, log = vtkOutputWindow.GetInstance(), vtkStringOutputWindow()
     vtkOutputWindow.SetInstance(log)
     yield User(application)
@@ -38,9 +39,21 @@ def user(application, qt):
     assert not re.search(r"^(ERROR|(Generic )?Warning)", log.GetOutput(), re.MULTILINE), log.GetOutput()
 
 
-@pytest.fixture
-def marked(user, kidney_clip):
-    """A user who has opened the phantom's case, which brings its catalog and its marks."""
+@pytest.fixture(scope="session")
+def marked_scene(application, kidney_clip, tmp_path_factory):
+    """The phantom's case as a saved scene, which loads sooner than the case opens."""
+    path, user = tmp_path_factory.mktemp("scene") / "marked.mrb", User(application)
     user.open("ShapeCatalog")
     user.run("openCaseButton", kidney_clip.case_path)
+    assert slicer.mrmlScene.WriteToMRB(str(path))
+    application.close_panels()
+    slicer.mrmlScene.Clear(0)
+    return path
+
+
+@pytest.fixture
+def marked(marked_scene, user):
+    """A user with the phantom's catalog, video and marks."""
+    assert slicer.mrmlScene.ReadFromMRB(str(marked_scene), True)
+    user.open("ShapeCatalog")
     return user

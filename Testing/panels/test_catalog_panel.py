@@ -5,9 +5,9 @@ from slicer_host import pythonqt, widgets
 from vtkmodules.vtkFiltersSources import vtkSphereSource
 
 
-def add_sphere(name, x_mm=0):
+def add_sphere(name, x_mm=0, radius_mm=30):
     sphere = vtkSphereSource()
-    sphere.SetRadius(30)
+    sphere.SetRadius(radius_mm)
     sphere.SetCenter(x_mm, 0, 0)
     sphere.Update()
     model = slicer.modules.models.logic().AddModel(sphere.GetOutput())
@@ -23,6 +23,14 @@ def test_a_name_with_markup_in_it_is_listed_and_picked_as_typed(user):
     assert user.logic.candidates() == [(name, "organ")]
     user.tick("partsTable", name, 2)
     assert user.rows("partsTable") == [[name, False, True]]
+
+
+def test_a_segmentation_loaded_while_the_panel_is_open_is_chosen_once(user):
+    user.open("ShapeCatalog")
+    segmentation = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    assert user.find("segmentationSelector").currentNode() is segmentation
+    user.enter("segmentationSelector", None)
+    assert user.logic.node("segmentation") is None
 
 
 def test_a_deleted_input_is_not_replaced_by_its_neighbour(user):
@@ -100,17 +108,26 @@ def test_a_bad_case_is_explained_and_earlier_work_is_replaced_only_with_consent(
     assert marked.logic.modeCount()
 
 
-def test_with_two_organs_the_user_chooses_which_to_work_on(user):
+def test_with_two_organs_the_user_chooses_which_a_tumour_follows_and_which_to_work_on(user):
     user.open("ShapeCatalog")
     assert not user.find("organCombo").isVisible()
     for name, x_mm in (("kidney", 0), ("liver", 80)):
         add_sphere(name, x_mm)
         user.tick("partsTable", name, 1)
+    assert not user.find("followsSection").isVisible()
+    add_sphere("tumour", 34, radius_mm=8)
+    user.tick("partsTable", "tumour", 2)
+    user.enter("followerCombo", "tumour")
+    user.enter("followedCombo", "liver")
     user.enter("modesBox", 8)
     user.run("buildButton")
+    assert list(user.logic.organNodes("liver").models) == ["liver", "tumour"]
     user.enter("organCombo", "liver")
     user.enter("shapeSlider", 1)
     assert user.logic.weights("liver").any()
     assert not user.logic.weights("kidney").any()
     user.open("PreopIntraopSeg")
     assert user.find("organCombo").currentText() == "liver"
+    user.open("ShapeCatalog")
+    user.tick("partsTable", "liver", 1, False)
+    assert user.logic.value("follows") == {}

@@ -82,6 +82,8 @@ def test_a_failed_installation_names_the_packages(user, absent, monkeypatch):
     user.open("ShapeCatalog")
     user.press("installButton")
     assert user.errors()[0].startswith("Could not install av, numba")
+    assert not user.panel.ui.settingsSection.collapsed
+    assert user.find("installButton").isEnabled()
 
 
 def test_with_another_python_for_the_worker_slicer_needs_no_numba(user, absent):
@@ -91,7 +93,7 @@ def test_with_another_python_for_the_worker_slicer_needs_no_numba(user, absent):
     user.enter("workerPythonPath", "no such program")
     user.press("workerPythonButton")
     assert user.errors() == ["There is no program at no such program."]
-    user.enter("workerPythonPath", sys.executable)
+    user.enter("workerPythonPath", f'"{sys.executable}"')
     user.press("workerPythonButton")
     assert user.find("demoButton").isVisible()
 

@@ -1,11 +1,13 @@
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 import slicer
 
 from prereglib.calibration.board import Board
 from prereglib.io.calibration import read_calibration
+from prereglib.io.network_file import read_network
 from prereglib.io.pictures import write_picture
 from prereglib.io.video_writer import VideoWriter
 from prereglib.phantom.board import BoardRenderer, board_poses
@@ -27,6 +29,10 @@ def mask(user):
     return next(each.mask for each in annotations(user.logic.frame()) if each.mask is not None)
 
 
+def dice(first, second):
+    return 2 * (first & second).sum() / (first.sum() + second.sum())
+
+
 def test_pairing_is_guided_shows_residuals_and_can_be_undone(registering, kidney_clip):
     user, clicks = registering, kidney_clip.annotations[0].clicks_px
     user.press("clearMarksButton", True)
@@ -43,7 +49,7 @@ def test_pairing_is_guided_shows_residuals_and_can_be_undone(registering, kidney
     user.select_row("pairTable", "L2")
     user.press("unpairButton")
     assert [row[0] for row in user.rows("pairTable") if row[1] == "not paired"] == ["L2", "L6", "L7"]
-    user.enter("frameSlider", 3)
+    user.go_to_frame(3)
     assert not user.is_placing()
     assert not user.find("pairButton").isChecked()
 
@@ -63,12 +69,40 @@ def test_the_model_is_brought_into_view_and_moved_by_steps(registering):
     np.testing.assert_array_equal(picture(user), plain)
 
 
+def test_each_eye_fills_its_view_upright_and_keeps_its_zoom_between_modules(registering):
+    user = registering
+    for eye in ("left", "right"):
+        # The picture is 480×384, and the view 640×480.
+        shown = cv2.resize(user.view(eye).picture()[:, 20:620], (480, 384), interpolation=cv2.INTER_AREA)
+        assert abs(shown - picture(user, eye).astype(float)).mean() < 5
+    user.view("left").node.SetFieldOfView(64, 48, 1)
+    user.open("PreopIntraopSeg")
+    assert user.view("left").node.GetFieldOfView()[1] == 48
+    user.press("viewsButton")
+    assert user.view("left").node.GetFieldOfView()[1] == pytest.approx(384)
+
+
+def test_a_click_is_corrected_and_the_model_placed_by_dragging(registering, kidney_clip):
+    user, logic, clicks = registering, registering.logic, kidney_clip.annotations[0].clicks_px
+    user.drag_pixel(clicks["L1"], clicks["L1"] + [12, -8])
+    np.testing.assert_allclose(logic.landmarkPairs()[0].pixel, clicks["L1"] + [12, -8], atol=0.5)
+
+    user.go_to_frame(1)
+    user.press("bringButton")
+    before = slicer.util.arrayFromTransformMatrix(logic.organNodes().pose)
+    handle_px = -slicer.util.arrayFromMarkupsControlPoints(logic.node("handle"))[0, :2]
+    user.drag_pixel(handle_px, handle_px + np.array([40, 0]))
+    moved_mm = (slicer.util.arrayFromTransformMatrix(logic.organNodes().pose) - before)[:3, 3]
+    assert abs(moved_mm[0]) > 5
+    assert abs(moved_mm[1]) < 1
+
+
 def test_outlines_come_from_patches_a_curve_or_the_brush(registering, kidney_clip):
     user, truth = registering, kidney_clip.visible(0, "left", "kidney")
     user.run("forestButton")
-    assert 2 * (mask(user) & truth).sum() / (mask(user).sum() + truth.sum()) > 0.8
+    assert dice(mask(user), truth) > 0.8
 
-    user.enter("frameSlider", 1)
+    user.go_to_frame(1)
     user.press("outlineButton")
     for corner in ((100, 100), (199, 100), (199, 149), (100, 149)):
         user.click_pixel(corner)
@@ -76,7 +110,7 @@ def test_outlines_come_from_patches_a_curve_or_the_brush(registering, kidney_cli
     assert mask(user).sum() == 100 * 50
     user.press("lineButton")
     user.click_pixel((10, 10))
-    assert user.logic.marks("line", "silhouette").GetNumberOfControlPoints() == 1
+    assert user.logic.marks("line", "silhouette").GetNumberOfDefinedControlPoints() == 1
 
     editor = user.application.segment_editor
     user.press("paintButton")
@@ -88,9 +122,6 @@ def test_outlines_come_from_patches_a_curve_or_the_brush(registering, kidney_cli
 
 
 def test_clicks_download_nothing_without_consent(registering, monkeypatch):
-    from prereglib.panels import packages
-
-    monkeypatch.setattr(packages, "missing", lambda extra=None: [])
     monkeypatch.setattr(registering.logic, "clickModelReady", lambda: False)
     registering.press("insideButton", False)
     assert "Nothing was downloaded" in registering.errors()[0]
@@ -98,16 +129,40 @@ def test_clicks_download_nothing_without_consent(registering, monkeypatch):
     assert not registering.find("insideButton").isChecked()
 
 
-def test_a_click_starts_an_outline_and_a_wrong_model_folder_is_explained(registering, monkeypatch, tmp_path):
-    from prereglib.panels import packages
+def test_a_box_gives_the_organs_mask_once_the_model_folder_is_right(registering, kidney_clip, tmp_path):
+    user, truth = registering, kidney_clip.visible(0, "left", "kidney")
+    left, top, width, height = cv2.boundingRect(truth.astype(np.uint8))
+    user.enter("clickModelPath", tmp_path / "absent")
+    user.press("boxButton")
+    point_lists = slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode")
+    user.click_pixel((left, top))
+    user.click_pixel((left + width - 1, top + height - 1))
+    user.wait()
+    assert "absent" in user.errors()[0]
+    assert not user.is_placing()
+    assert slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode") == point_lists
 
-    monkeypatch.setattr(packages, "missing", lambda extra=None: [])
-    registering.enter("clickModelPath", tmp_path / "absent")
-    registering.press("insideButton")
-    registering.click_pixel((240, 190))
-    assert registering.logic.job.action == "outlineFromClicks"
-    registering.wait()
-    assert "worker failed" not in registering.errors()[0]
+    user.enter("clickModelPath", "")
+    consent = [] if user.logic.clickModelReady() else [True]
+    user.press("outsideButton", *consent)
+    user.click_pixel((left, top))
+    user.wait()
+    assert not user.errors()
+    assert dice(mask(user), truth) > 0.85
+
+
+def test_a_pose_network_is_trained_saved_and_loaded(registering, tmp_path):
+    user = registering
+    user.enter("stepsBox", 4)
+    user.run("trainButton")
+    [plot_view] = slicer.util.getNodesByClass("vtkMRMLPlotViewNode")
+    assert plot_view.GetPlotChartNode() is user.logic.node("lossPlot")
+    user.run("saveNetworkButton", tmp_path / "network")
+    assert read_network(tmp_path / "network.safetensors").record.losses[-1].step == 4
+    summary = user.logic.describeNetwork()
+    user.logic.loadNetwork(None)
+    user.run("loadNetworkButton", tmp_path / "network.safetensors")
+    assert summary in user.reads()
 
 
 def test_a_packed_video_is_split_swapped_and_given_a_scaled_calibration(user, kidney_clip, tmp_path):
@@ -151,7 +206,7 @@ def test_a_scene_asks_for_its_video_once_that_has_moved(user, kidney_clip, tmp_p
     user.enter("leftPath", folder / "left.mp4")
     user.enter("rightPath", folder / "right.mp4")
     user.run("openButton")
-    user.enter("frameSlider", 5)
+    user.go_to_frame(5)
     shown = picture(user, "right")
     assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "scene.mrb"))
     slicer.mrmlScene.Clear(0)

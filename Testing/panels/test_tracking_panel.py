@@ -27,10 +27,10 @@ def test_a_tracked_video_is_reviewed_corrected_evaluated_and_exported(tracking, 
     assert f"{kidney_clip.frames} of {kidney_clip.frames} frames" in user.reads()
     [plot_view] = slicer.util.getNodesByClass("vtkMRMLPlotViewNode")
     assert plot_view.GetPlotChartNode() is logic.node("statusPlot")
-    user.enter("frameSlider", 0)
+    user.go_to_frame(0)
     user.press("playButton")
-    user.wait(lambda: user.find("playButton").text() == "Play")
-    assert logic.frame() == user.find("frameSlider").value == last
+    user.wait(lambda: logic.frame() == last)
+    assert (user.find("playButton").text(), user.find("frameSlider").value) == ("Play", last)
     user.press("nextDoubtfulButton")
     assert "No later frame is doubtful" in user.reads()
 
@@ -47,7 +47,7 @@ def test_a_tracked_video_is_reviewed_corrected_evaluated_and_exported(tracking, 
     user.open("PreopIntraopSeg")
     user.run("trackButton")
     assert logic.result().frames[last].marked
-    assert f"frame 0, {last}" in user.reads()
+    assert f"Marked frames: 0, {last}." in user.reads()
 
     user.enter("truthPath", kidney_clip.case_path.with_name("truth"))
     user.run("evaluateButton")
@@ -55,7 +55,7 @@ def test_a_tracked_video_is_reviewed_corrected_evaluated_and_exported(tracking, 
     user.run("reportButton", tmp_path / "report.html")
     assert user.application.opened_urls[-1] == (tmp_path / "report.html").as_posix()
     assert "tumour-centre" in (tmp_path / "report.html").read_text(encoding="utf-8")
-    user.tick("exportTable", next(row[0] for row in user.rows("exportTable") if row[0].startswith("masks")), 1)
+    user.press("masksExportBox")
     user.press("thisFrameBox")
     user.run("exportButton", tmp_path / "exports")
     assert {path.name for path in (tmp_path / "exports").rglob("*.png")} == {f"{logic.frame():06d}.png"}
@@ -63,6 +63,28 @@ def test_a_tracked_video_is_reviewed_corrected_evaluated_and_exported(tracking, 
     assert (tmp_path / "results" / "targets.csv").is_file()
     user.run("saveCaseButton", tmp_path / "case")
     assert (tmp_path / "case" / "case.toml").is_file()
+
+
+def test_sequences_in_the_scene_are_marked_and_tracked(tracking, kidney_clip):
+    user, frames = tracking, 4
+    user.open("ContourRegistration")
+    user.enter("sourceCombo", "Sequence in the scene")
+    for eye in ("left", "right"):
+        sequence = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSequenceNode", eye)
+        volume = slicer.vtkMRMLVectorVolumeNode()
+        for frame in range(frames):
+            slicer.util.updateVolumeFromArray(volume, kidney_clip.picture(frame, eye)[None])
+            sequence.SetDataNodeAtValue(volume, f"{frame / 30:.4f}")
+        user.enter(eye + "Selector", sequence)
+    user.run("openButton")
+    user.press("pairButton")
+    for pixel in kidney_clip.annotations[0].clicks_px.values():
+        user.click_pixel(pixel)
+    user.open("PreopIntraopSeg")
+    user.run("trackButton")
+    assert f"{frames} of {frames} frames" in user.reads()
+    found_mm = user.logic.targets(frames - 1)["tumour-centre"].position_mm
+    assert np.linalg.norm(found_mm - kidney_clip.targets_mm["tumour-centre"][frames - 1]) < 4
 
 
 def test_closing_the_scene_during_tracking_leaves_an_empty_panel(tracking):

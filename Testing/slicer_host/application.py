@@ -5,12 +5,11 @@ import importlib
 import sys
 import types
 from pathlib import Path
-from xml.etree import ElementTree
 
 import slicer
 from PySide6 import QtCore, QtWidgets
 
-from slicer_host import pythonqt, scripted, widgets
+from slicer_host import pythonqt, scripted, views, widgets
 
 MODULES = ("ShapeCatalog", "ContourRegistration", "PreopIntraopSeg")
 CHECKOUT = Path(__file__).parents[2]
@@ -22,53 +21,10 @@ def _module(name, **members):
     return module
 
 
-class LayoutManager:
-    """Makes the view nodes that a layout names, as the application does."""
-
-    def __init__(self):
-        self._node = slicer.vtkMRMLLayoutNode()
-        self._logics = {}
-        self.layout = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView
-
-    def layoutLogic(self):
-        return types.SimpleNamespace(GetLayoutNode=lambda: self._node)
-
-    def setLayout(self, identifier):
-        self.layout = identifier
-        if identifier < 100:
-            return
-        for view in ElementTree.fromstring(self._node.GetLayoutDescription(identifier)).iter("view"):
-            kind, tag = view.get("class"), view.get("singletontag")
-            if kind == "vtkMRMLSliceNode":
-                self.sliceWidget(tag)
-            elif slicer.mrmlScene.GetSingletonNode(tag, kind) is None:
-                node = getattr(slicer, kind)()
-                node.SetLayoutName(tag)
-                slicer.mrmlScene.AddNode(node)
-
-    def resetSliceViews(self):
-        for logic in self._logics.values():
-            logic.FitSliceToAll()
-
-    def resetThreeDViews(self):
-        """There is no 3D view to reset."""
-
-    def sliceWidget(self, name):
-        if name not in self._logics:
-            logic = self._logics[name] = slicer.vtkMRMLSliceLogic()
-            logic.SetMRMLApplicationLogic(slicer.app.applicationLogic())
-            logic.SetMRMLScene(slicer.mrmlScene)
-            logic.AddSliceNode(name)
-            logic.ResizeSliceNode(640, 512)
-            slicer.app.applicationLogic().GetSliceLogics().AddItem(logic)
-        return types.SimpleNamespace(sliceLogic=lambda: self._logics[name])
-
-
 class SegmentEditor:
     """Only remembers what it was given."""
 
     segmentation = volume = None
-    autoShowSourceVolumeNode = True
 
     def setSegmentationNode(self, node):
         self.segmentation = node
@@ -91,7 +47,7 @@ class Module:
 
     def self(self):
         if self.widget is None:
-            parent = widgets.qMRMLWidget()
+            parent = QtWidgets.QWidget()
             QtWidgets.QVBoxLayout(parent)
             self.widget = getattr(self.source, self.name + "Widget")(pythonqt.wrap(parent))
             self.widget.setup()
@@ -122,7 +78,7 @@ class Application:
         )
         self.current = None
         self.segment_editor = SegmentEditor()
-        self._layouts, self._at_startup = LayoutManager(), []
+        self._at_startup = []
 
         self._install()
         slicer.ScriptedLoadableModule = sys.modules["slicer.ScriptedLoadableModule"] = base_classes()
@@ -133,6 +89,7 @@ class Application:
 
         headless.start_scene()
         self._logic = headless.application_logic()
+        self._layouts = views.LayoutManager()
         for name, module in self.modules.items():
             setattr(slicer.modules, name.lower(), module)
             module.instance = getattr(module.source, name)(module)
@@ -210,6 +167,7 @@ class Application:
             self.modules[self.current].widget.exit()
             self.modules[self.current].widget.parent.hide()
         self.current = name
+        assert name != "SegmentEditor" or self.segment_editor.segmentation, "It would choose nodes by itself."
         if name in self.modules:
             self.modules[name].self().parent.show()
             self.modules[name].widget.enter()

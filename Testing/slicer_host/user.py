@@ -8,10 +8,13 @@ from vtkmodules.vtkCommonMath import vtkMatrix4x4
 
 from slicer_host import pythonqt, widgets
 
+EYE_VIEWS = {"left": "PreRegLeft", "right": "PreRegRight"}
+
 
 class User:
     def __init__(self, application):
         self.application = application
+        self._view_under_mouse = None
 
     @property
     def panel(self):
@@ -41,7 +44,7 @@ class User:
 
     def find(self, name):
         """The PySide6 widget, with its section opened."""
-        widget = pythonqt.unwrap(getattr(self.panel.ui, name))
+        widget = pythonqt.unwrap(self.panel.parent).findChild(QtCore.QObject, name)
         ancestor = widget
         while ancestor := ancestor.parentWidget():
             if isinstance(ancestor, widgets.ctkCollapsibleButton):
@@ -85,6 +88,10 @@ class User:
             widget.setProperty("value", value)
         self.settle()
 
+    def go_to_frame(self, frame):
+        self.enter("frameSlider", frame)
+        self.wait(lambda: self.logic.frame() == frame)
+
     def rows(self, name):
         """A table's cells: text, or a bool for a tick."""
         table = self.find(name)
@@ -110,21 +117,46 @@ class User:
         interaction = self.application.applicationLogic().GetInteractionNode()
         return interaction.GetCurrentInteractionMode() == interaction.Place
 
-    def click_in_scene(self, position_ras):
-        """A click in a view, which adds a point to the markups in place mode."""
-        assert self.is_placing(), "Place mode is off."
-        active = self.application.applicationLogic().GetSelectionNode().GetActivePlaceNodeID()
-        slicer.mrmlScene.GetNodeByID(active).AddControlPoint(*map(float, position_ras))
-        self.settle()
+    def view(self, name):
+        """`Red`, `Green`, `Yellow`, `1` for the 3D view, or an eye."""
+        return self.application.layoutManager().views[EYE_VIEWS.get(name, name)]
+
+    def point_at(self, position_ras, view="Red"):
+        """Pans a slice view to a point, and moves the mouse there."""
+        self._view_under_mouse = shown = self.view(view)
+        x, y = shown.aim(position_ras)
+        for position_px in ((x + 9, y), (x, y)):
+            shown.send("MouseMoveEvent", position_px)
+            self.settle()
+
+    def click_in_scene(self, position_ras, view="Red"):
+        self.point_at(position_ras, view)
+        self._mouse("LeftButtonPressEvent", "LeftButtonReleaseEvent", "MouseMoveEvent", "LeaveEvent")
 
     def click_pixel(self, pixel, eye="left"):
-        to_ras = vtkMatrix4x4()
-        self.logic.node(eye + "Frame").GetIJKToRASMatrix(to_ras)
-        self.click_in_scene(to_ras.MultiplyPoint([*pixel, 0, 1])[:3])
+        self.click_in_scene(self.pixel_ras(pixel, eye), eye)
+
+    def drag_pixel(self, start, end, eye="left"):
+        """Drags across an eye's picture, to the nearest pixel of the screen."""
+        self.point_at(self.pixel_ras(start, eye), eye)
+        self._mouse("LeftButtonPressEvent")
+        end_px = self.view(eye).pixel_at(self.pixel_ras(end, eye))
+        self.view(eye).send("MouseMoveEvent", end_px.round().astype(int))
+        self._mouse("LeftButtonReleaseEvent", "LeaveEvent")
 
     def right_click(self):
-        self.application.applicationLogic().GetInteractionNode().SwitchToViewTransformMode()
-        self.settle()
+        """In the view that was last pointed at."""
+        self._mouse("MouseMoveEvent", "RightButtonPressEvent", "RightButtonReleaseEvent", "LeaveEvent")
+
+    def _mouse(self, *events):
+        for event in events:
+            self._view_under_mouse.send(event)
+            self.settle()
+
+    def pixel_ras(self, pixel, eye="left"):
+        to_ras = vtkMatrix4x4()
+        self.logic.node(eye + "Frame").GetIJKToRASMatrix(to_ras)
+        return to_ras.MultiplyPoint([*pixel, 0, 1])[:3]
 
     def _labels(self):
         labels = pythonqt.unwrap(self.panel.parent).findChildren(QtWidgets.QLabel)

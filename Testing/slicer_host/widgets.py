@@ -31,11 +31,6 @@ def _row(parent, *widgets):
         layout.addWidget(widget)
 
 
-class qMRMLWidget(QtWidgets.QWidget):
-    def setMRMLScene(self, scene):
-        self._scene = scene
-
-
 class ctkCollapsibleButton(QtWidgets.QWidget):
     _HEADER_PX = 26
     contentsCollapsed = Signal(bool)
@@ -81,10 +76,11 @@ class ctkSliderWidget(QtWidgets.QWidget):
 
 
 class ctkPathLineEdit(QtWidgets.QWidget):
-    Dirs, Files, Readable, Executable = 0x1, 0x2, 0x10, 0x40
+    Dirs, Files, Readable = 0x1, 0x2, 0x10
+    DontResolveSymlinks = 0x2
     currentPathChanged = Signal(str)
     currentPath = Property(str, lambda self: self._edit.text(), lambda self, path: self._edit.setText(path))
-    nameFilters = _stored("QStringList", "nameFilters", [])
+    options = _stored(int, "options", 0)
     filters = _stored(int, "filters", 0x17)
 
     def __init__(self, parent=None):
@@ -102,24 +98,19 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
     nodeActivated = Signal(object)
     nodeTypes = _stored("QStringList", "nodeTypes", [])
     showChildNodeTypes = _stored(bool, "showChildNodeTypes", True)
-    showHidden = _stored(bool, "showHidden", False)
     noneEnabled = _stored(bool, "noneEnabled", False)
-    noneDisplay = _stored(str, "noneDisplay", "None")
     addEnabled = _stored(bool, "addEnabled", True)
     removeEnabled = _stored(bool, "removeEnabled", True)
 
     def __init__(self, parent=None):
         super().__init__(parent)
-        self._scene, self._attributes, self._observers = None, [], []
+        self._scene, self._observers = None, []
         self._combo = QtWidgets.QComboBox()
         self._combo.setSizeAdjustPolicy(QtWidgets.QComboBox.AdjustToMinimumContentsLengthWithIcon)
         _row(self, self._combo)
         self._combo.currentIndexChanged.connect(lambda: self.currentNodeChanged.emit(self.currentNode()))
         self._combo.activated.connect(lambda: self.nodeActivated.emit(self.currentNode()))
         self.setEnabled(False)
-
-    def addAttribute(self, nodeType, attributeName, attributeValue):
-        self._attributes.append((nodeType, attributeName, attributeValue))
 
     def setMRMLScene(self, scene):
         for tag in self._observers:
@@ -142,11 +133,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
 
     def _accepts(self, node):
         matches = node.IsA if self.showChildNodeTypes else node.GetClassName().__eq__
-        return (
-            any(map(matches, self.nodeTypes))
-            and (self.showHidden or not node.GetHideFromEditors())
-            and all(node.GetAttribute(name) == value for kind, name, value in self._attributes if node.IsA(kind))
-        )
+        return any(map(matches, self.nodeTypes)) and not node.GetHideFromEditors()
 
     def _fill(self, *_):
         combo = self._combo
@@ -154,7 +141,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
         with QtCore.QSignalBlocker(combo):
             combo.clear()
             if self.noneEnabled:
-                combo.addItem(self.noneDisplay)
+                combo.addItem("None")
             for node in filter(self._accepts, self._scene.GetNodes()):
                 combo.addItem(node.GetName(), node.GetID())
             kept = combo.findData(before) if before else -1
@@ -172,11 +159,12 @@ class qMRMLTableView(QtWidgets.QTableWidget):
         for row in range(rows):
             for column in range(columns):
                 self.setItem(row, column, QtWidgets.QTableWidgetItem(node.GetCellText(row, column)))
+        self.resizeColumnsToContents()
 
 
 STAND_INS = {
     kind.__name__: kind
-    for kind in (qMRMLWidget, ctkCollapsibleButton, ctkSliderWidget, ctkPathLineEdit, qMRMLNodeComboBox, qMRMLTableView)
+    for kind in (ctkCollapsibleButton, ctkSliderWidget, ctkPathLineEdit, qMRMLNodeComboBox, qMRMLTableView)
 }
 
 

@@ -3,8 +3,10 @@
 from typing import Any
 
 from prereglib.panels import desktop, layouts
+from prereglib.panels.controls import offer
 from prereglib.panels.panel import Panel
-from prereglib.panels.recording import PACKINGS, browse_for, typed_path
+from prereglib.panels.paths import browse_for_files, browse_for_folders, typed_path
+from prereglib.panels.recording import PACKINGS
 
 
 class CameraForm:
@@ -25,9 +27,10 @@ class CameraForm:
         camera.button(ui.resetRegionButton, logic.resetValidRegion, "editValidRegion")
 
         self._board = board = panel.section(ui.boardSection)
-        ui.boardPackingCombo.addItems(list(PACKINGS.values()))
-        browse_for(False, ui.boardLeftPath, ui.boardRightPath)
-        ui.boardFoldersBox.connect("toggled(bool)", lambda on: browse_for(on, ui.boardLeftPath, ui.boardRightPath))
+        board.only_when(lambda: not ui.cameraSection.collapsed or not ui.boardSection.collapsed)
+        offer(ui.boardPackingCombo, PACKINGS)
+        ui.boardFoldersBox.connect("toggled(bool)", lambda: self._choose_board_source())
+        self._choose_board_source()
         ui.boardLeftPath.connect("currentPathChanged(QString)", lambda: panel.refresh_soon())
         ui.squareBox.connect("valueChanged(double)", lambda: panel.refresh_soon())
         board.button(ui.calibrateButton, self._calibrate, self._calibrate_waits)
@@ -43,6 +46,10 @@ class CameraForm:
             right := desktop.ask_file("The right eye's calibration")
         ):
             self._logic.loadCalibration(left, right)
+
+    def _choose_board_source(self) -> None:
+        browse = browse_for_folders if self._ui.boardFoldersBox.checked else browse_for_files
+        browse(self._ui.boardLeftPath, self._ui.boardRightPath)
 
     def _save_calibration(self) -> None:
         if path := desktop.ask_new_file("Save the calibration", "calibration.yaml"):
@@ -66,7 +73,7 @@ class CameraForm:
             ui.squareBox.value,
             right=typed_path(ui.boardRightPath),
             markerMm=ui.markerBox.value or None,
-            layout=list(PACKINGS)[ui.boardPackingCombo.currentIndex],
+            layout=ui.boardPackingCombo.currentData,
             swapEyes=ui.boardSwapBox.checked,
             wait=False,
         )

@@ -131,12 +131,11 @@ def show_in_slice_view(name: str, volume: Any) -> None:
 
 
 def edit_segmentation(segmentation: Any, source_volume: Any) -> None:
-    editor = open_module("SegmentEditor").editor
-    # Otherwise it would put this eye's picture into every slice view.
-    shows_source, editor.autoShowSourceVolumeNode = editor.autoShowSourceVolumeNode, False
+    # Entered with nothing chosen, it would take the CT's segmentation and give it some view's volume as its source.
+    editor = slicer.util.getModuleWidget("SegmentEditor").editor
     editor.setSegmentationNode(segmentation)
     editor.setSourceVolumeNode(source_volume)
-    editor.autoShowSourceVolumeNode = shows_source
+    slicer.util.selectModule("SegmentEditor")
 
 
 # Utilities/Templates/Modules/Scripted/TemplateKey.py and Modules/Scripted/SampleData/SampleData.py

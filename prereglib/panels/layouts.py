@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import qt
 import slicer
 
 from prereglib.panels import desktop
@@ -36,8 +37,17 @@ def register() -> None:
 
 
 def show_eyes(logic: Any) -> None:
-    register()
-    desktop.set_layout(STEREO if len(logic.eyes()) > 1 else MONO)
+    """Eyes that are shown already keep the user's zoom."""
+    wanted = STEREO if len(logic.eyes()) > 1 else MONO
+    if desktop.layout() != wanted:
+        register()
+        desktop.set_layout(wanted)
+        qt.QTimer.singleShot(0, logic.showViews)  # Qt gives the views their size once the event loop runs.
+
+
+def reset_views(logic: Any) -> None:
+    show_eyes(logic)
+    desktop.fit_views()
     logic.showViews()
 
 

@@ -1,19 +1,19 @@
-"""What the three Widgets have in common: first use, the case buttons, settings, and following the scene."""
+"""What the three Widgets have in common: their forms, their life in Slicer, and following the scene."""
 
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import qt
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 
-from prereglib.errors import InputError
-from prereglib.panels import desktop, layouts, packages
-from prereglib.panels.deferred import apply_worker_setting
+from prereglib.panels import desktop
+from prereglib.panels.case import CaseForm
+from prereglib.panels.first_use import FirstUseForm
 from prereglib.panels.jobs import JobWatcher
 from prereglib.panels.placing import Placing, interaction_node
 from prereglib.panels.section import Section
-from prereglib.panels.status import DOUBTFUL, show_text
 
 _BUSY_REFRESH_MS = 150  # A job may change the scene for every frame.
 _PRESETS = {"default": "Best available", "paper": "As published"}
@@ -37,53 +37,39 @@ class Panel(ScriptedLoadableModuleWidget):
         self._refresh_timer.setSingleShot(True)
         self._refresh_timer.connect("timeout()", self.refresh)
 
-        self._forms, self.ui = self._load_forms()
-        self._first_use = Section(self, self.ui.firstUseBox)
-        self._first_use.button(self.ui.installButton, self._install)
-        self._first_use.button(self.ui.installWheelsButton, self._install_from_wheels)
+        self.ui = SimpleNamespace()
+        self._add_shared_form("FirstUse")
+        self._needing_logic = [
+            *map(self._add_shared_form, ("Case", *self.forms_above)),
+            self._add_form(self.resourcePath(f"UI/{self.moduleName}.ui")),
+            *map(self._add_shared_form, self.forms_below),
+        ]
+        self._add_shared_form("Settings")
+        self._needing_logic += [self.ui.presetCombo, self.ui.presetCaption, self.ui.seedBox, self.ui.seedCaption]
+        self.layout.addStretch(1)
         self._settings = self.section(self.ui.settingsSection)
-        self.ui.workerPythonPath.currentPath = desktop.setting("WorkerPython")
-        self._settings.button(self.ui.workerPythonButton, self._use_worker_python)
+        self._first_use = FirstUseForm(self, self._settings)
         self._start()
 
-    def _load_forms(self) -> tuple[list[Any], Any]:
-        shared = Path(__file__).parent / "ui"
-        paths = [
-            *(shared / f"{name}.ui" for name in ("FirstUse", "Case", *self.forms_above)),
-            self.resourcePath(f"UI/{self.moduleName}.ui"),
-            *(shared / f"{name}.ui" for name in (*self.forms_below, "Settings")),
-        ]
-        forms, children = zip(*map(desktop.load_form, paths), strict=True)
-        for form, more in zip(forms, children, strict=True):
-            self.layout.addWidget(form)
-            vars(children[0]).update(vars(more))
-        self.layout.addStretch(1)
-        return list(forms[1:-1]), children[0]
+    def _add_shared_form(self, name: str) -> Any:
+        return self._add_form(Path(__file__).parent / "ui" / f"{name}.ui")
+
+    def _add_form(self, path: Path | str) -> Any:
+        form, children = desktop.load_form(path)
+        self.layout.addWidget(form)
+        vars(self.ui).update(vars(children))
+        return form
 
     def _start(self) -> None:
-        """Brings the panel to life, or says what must be installed first."""
+        """Brings the panel to life, unless something must be installed first."""
+        self.logic = self._first_use.make_logic()
+        for widget in self._needing_logic:
+            widget.visible = self.logic is not None
         if self.logic is not None:
-            return
-        problem = ""
-        if lacking := packages.missing():
-            problem = f"This extension needs some Python packages: {packages.names(lacking)}."
-        else:
-            try:
-                self.logic = self.logic_class()
-            except ImportError as error:
-                problem = f"A package is installed but does not load: {error}. Restart Slicer, or reinstall it."
-        show_text(self.ui.firstUseLabel, problem, DOUBTFUL)
-        self.ui.firstUseBox.visible = bool(problem)
-        self.ui.installBox.visible = bool(lacking)
-        self.ui.presetCombo.enabled = self.ui.seedBox.enabled = not problem
-        for form in self._forms:
-            form.visible = not problem
-        if not problem:
-            self._bind_case()
+            self.case = CaseForm(self)
             self._settings.setting(self.ui.presetCombo, "preset", lambda: _PRESETS)
             self._settings.setting(self.ui.seedBox, "seed")
             self.bind()
-            self._observe()
 
     def bind(self) -> None:
         """Ties the widgets to `self.logic`. Called once, when all packages are there."""
@@ -95,9 +81,23 @@ class Panel(ScriptedLoadableModuleWidget):
         self._sections.append(Section(self, box))
         return self._sections[-1]
 
+    def show_anatomy(self) -> None:
+        """Centres the views on a new organ model and its CT."""
+        self.logic.showViews()
+        desktop.fit_views()
+        if self._entered:
+            self.arrange()
+
+    def is_busy(self) -> bool:
+        return self.logic is not None and self.logic.job is not None and self.logic.job.running
+
+    # What Slicer calls
+
     def enter(self) -> None:
         self._entered = True
-        self._start()  # Another of the three panels may have installed the packages.
+        self._first_use.show_worker_python()
+        if self.logic is None:  # Another of the three panels may have installed the packages.
+            self._start()
         if self.logic is not None:
             self._observe()
             self.arrange()
@@ -108,7 +108,7 @@ class Panel(ScriptedLoadableModuleWidget):
         self.placing.stop()
 
     def cleanup(self) -> None:
-        self._entered = False
+        self.exit()
         self.jobs.stop()
         self._refresh_timer.stop()
         self._forget_observers()
@@ -116,6 +116,21 @@ class Panel(ScriptedLoadableModuleWidget):
             self.logic.shutdown()
 
     # Following the scene
+
+    def refresh_soon(self) -> None:
+        if self._entered and not (self.jobs.job and self._refresh_timer.isActive()):
+            self._refresh_timer.start(_BUSY_REFRESH_MS if self.jobs.job else 0)
+
+    def refresh(self) -> None:
+        if self.logic is None:
+            return
+        if slicer.mrmlScene.IsBatchProcessing():
+            self._refresh_timer.start(_BUSY_REFRESH_MS)
+            return
+        if self.is_busy() and self.jobs.job is None:  # Started in another panel or in the console.
+            self.case.section.run(self.logic.job)
+        for section in self._sections:
+            section.refresh()
 
     def _observe(self) -> None:
         self._forget_observers()
@@ -139,104 +154,8 @@ class Panel(ScriptedLoadableModuleWidget):
     def _scene_replaced(self) -> None:
         for section in self._sections:
             section.status.say("")
-        qt.QTimer.singleShot(0, lambda: self.enter() if self._entered else None)
+        qt.QTimer.singleShot(0, self._enter_again)
 
-    def is_busy(self) -> bool:
-        return self.logic is not None and self.logic.job is not None and self.logic.job.running
-
-    def refresh_soon(self) -> None:
-        if self._entered and not (self.jobs.job and self._refresh_timer.isActive()):
-            self._refresh_timer.start(_BUSY_REFRESH_MS if self.jobs.job else 0)
-
-    def refresh(self) -> None:
-        if self.logic is None:
-            return
-        if slicer.mrmlScene.IsBatchProcessing():
-            self._refresh_timer.start(_BUSY_REFRESH_MS)
-            return
-        if self.is_busy() and self.jobs.job is None:  # Started in another panel or in the console.
-            self._case.run(self.logic.job)
-        for section in self._sections:
-            section.refresh()
-
-    # First use and settings
-
-    def _install(self, wheels: Path | None = None) -> None:
-        packages.install(packages.missing(), wheels)
-        self.enter()
-
-    def _install_from_wheels(self) -> None:
-        if folder := desktop.ask_folder("Folder of wheels"):
-            self._install(folder)
-
-    def _use_worker_python(self) -> None:
-        python = self.ui.workerPythonPath.currentPath.strip()
-        if python and not Path(python).is_file():
-            raise InputError(f"There is no program at {python}.")
-        if self.is_busy():
-            raise InputError("Wait for the running job, or cancel it.")
-        desktop.store_setting("WorkerPython", python)
-        if self.logic is not None:
-            apply_worker_setting(self.logic)
-        self.enter()
-        self._settings.status.say(f"Long work now runs in {python or 'the Python that comes with Slicer'}.")
-
-    # The case
-
-    def _bind_case(self) -> None:
-        ui, logic = self.ui, self.logic
-        self._case = case = self.section(ui.caseBox)
-        case.button(ui.demoButton, self.open_demo, "openDemo")
-        case.button(ui.openCaseButton, self._open_case, "openCase")
-        case.button(ui.saveCaseButton, self._save_case, "saveCase")
-        case.choice(ui.organCombo, logic.organs, lambda: logic.value("organ"), self._choose_organ)
-        case.show_when(lambda: len(logic.organs()) > 1, ui.organLabel, ui.organCombo)
-        case.on_refresh(lambda: show_text(ui.notesLabel, "\n".join(logic.notes()), DOUBTFUL))
-
-    def _choose_organ(self, organ: str) -> None:
-        self.placing.stop()
-        self.logic.setValue("organ", organ)
-
-    def _may_replace_work(self) -> bool:
-        has_work = self.logic.organs() or self.logic.value("source")
-        return not has_work or desktop.confirm("This replaces the extension's inputs and results. Go on?")
-
-    def show_anatomy(self, _: object = None) -> None:
-        """Centres the views on a new organ model and its CT."""
-        self.logic.showViews()
-        desktop.fit_views()
+    def _enter_again(self) -> None:
         if self._entered:
-            self.arrange()
-
-    def open_demo(self) -> None:
-        if self.logic is not None and self._may_replace_work():
-            self._case.run(self.logic.openDemo(wait=False), self._demo_opened)
-
-    def _demo_opened(self, _: object) -> None:
-        self.show_anatomy()
-        self._case.status.say(
-            "The demo's catalog is built and its first frame is marked. Press Register in Contour Registration, "
-            "then Track in Preop-Intraop Segmentation."
-        )
-
-    def _open_case(self) -> None:
-        path = desktop.ask_file("Open a case", "Cases (*.toml)")
-        if path and self._may_replace_work():
-            self._case.run(self.logic.openCase(path, wait=False), self.show_anatomy)
-
-    def _save_case(self) -> None:
-        if folder := desktop.ask_folder("Folder for the case"):
-            self._case.run(
-                self.logic.saveCase(folder, wait=False), lambda path: self._case.status.say(f"Saved {path}.")
-            )
-
-
-def describe_module(parent: Any, title: str, help_text: str) -> None:
-    """Fills in what Slicer shows about a module, and adds the extension's layouts."""
-    parent.title = title
-    parent.categories = ["IGT"]
-    parent.dependencies = []
-    parent.contributors = ["The PreRegExtension authors"]
-    parent.helpText = help_text + " For research only; not for clinical use."
-    parent.acknowledgementText = "Part of PreRegExtension."
-    desktop.after_startup(layouts.register)
+            self.enter()

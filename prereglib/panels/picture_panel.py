@@ -4,8 +4,9 @@ from typing import Any
 
 from prereglib.panels import layouts
 from prereglib.panels.camera import CameraForm
+from prereglib.panels.frame_bar import FrameBar
 from prereglib.panels.panel import Panel
-from prereglib.panels.recording import FrameBar, RecordingForm
+from prereglib.panels.recording import RecordingForm
 from prereglib.panels.review import ReviewForm
 from prereglib.panels.section import Section
 
@@ -29,7 +30,7 @@ class PicturePanel(Panel):
     def exit(self) -> None:
         super().exit()
         if self._frame_bar:
-            self._frame_bar.pause()
+            self._frame_bar.stop()
 
     def show_plot(self, role: str) -> None:
         layouts.show_eyes(self.logic)

@@ -1,8 +1,13 @@
 """The forms for what is done with a result: the overlay, the evaluation, the report and the exports."""
 
+import qt
+
 from prereglib.panels import desktop
+from prereglib.panels.controls import tool_tip
 from prereglib.panels.panel import Panel
-from prereglib.panels.recording import browse_for, typed_path
+from prereglib.panels.paths import browse_for_folders, typed_path
+
+_EXPORT_COLUMNS = 3
 
 
 class ReviewForm:
@@ -10,7 +15,6 @@ class ReviewForm:
         from prereglib.scene.logic import SCENE_NOTICE  # It needs the packages, which are there by now.
 
         self._ui, self._logic = ui, logic = panel.ui, panel.logic
-        self._exported = {"poses"}
 
         overlay = panel.section(ui.overlaySection)
         for widget, name in (
@@ -29,23 +33,22 @@ class ReviewForm:
         )
 
         self._evaluation = evaluation = panel.section(ui.evaluationSection)
-        browse_for(True, ui.truthPath)
+        browse_for_folders(ui.truthPath)
         evaluation.table_node(ui.targetTable, "targetTable")
         evaluation.button(ui.evaluateButton, self._evaluate, "evaluate")
         evaluation.table_node(ui.evaluationTable, "evaluationTable")
 
         self._export = export = panel.section(ui.exportSection)
-        export.table(
-            ui.exportTable,
-            lambda: [
-                (f"{kind}: {description}", kind in self._exported) for kind, description in logic.exportKinds().items()
-            ],
-            self._choose_export,
-        )
+        self._export_boxes = {}
+        for number, (kind, description) in enumerate(logic.exportKinds().items()):
+            box = self._export_boxes[kind] = qt.QCheckBox(kind)
+            box.objectName, box.toolTip, box.checked = kind + "ExportBox", tool_tip(description), kind == "targets"
+            box.connect("toggled(bool)", lambda: panel.refresh_soon())
+            ui.exportKindsBox.layout().addWidget(box, *divmod(number, _EXPORT_COLUMNS))
         export.button(
             ui.exportButton,
             self._export_chosen,
-            lambda: logic.waitingFor("export") or ("" if self._exported else "Tick what to export."),
+            lambda: logic.waitingFor("export") or ("" if self._ticked_kinds() else "Tick what to export."),
         )
         ui.sceneNoticeLabel.text = SCENE_NOTICE
         export.button(ui.reportButton, self._write_report, "writeReport")
@@ -61,13 +64,13 @@ class ReviewForm:
             self._logic.evaluate(typed_path(self._ui.truthPath), wait=False), self._evaluation.status.say
         )
 
-    def _choose_export(self, row: int, column: int, chosen: bool) -> None:
-        (self._exported.add if chosen else self._exported.discard)(list(self._logic.exportKinds())[row])
+    def _ticked_kinds(self) -> list[str]:
+        return [kind for kind, box in self._export_boxes.items() if box.checked]
 
     def _export_chosen(self) -> None:
         if folder := desktop.ask_folder("Folder for the exports"):
             frames = [self._logic.frame()] if self._ui.thisFrameBox.checked else None
-            job = self._logic.export(folder, sorted(self._exported), frames=frames, wait=False)
+            job = self._logic.export(folder, self._ticked_kinds(), frames=frames, wait=False)
             self._export.run(job, lambda _: self._export.status.say(f"Exported to {folder}."))
 
     def _write_report(self) -> None:

@@ -1,14 +1,13 @@
 """Ties the widgets of one section of a panel to the Logic, which holds all the state."""
 
-import contextlib
-import html
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import qt
 import slicer
 
 from prereglib.errors import InputError
+from prereglib.panels import tables
+from prereglib.panels.controls import choose, offer, silenced, tool_tip
 from prereglib.panels.status import BAD, Status, show_text
 
 if TYPE_CHECKING:
@@ -16,21 +15,8 @@ if TYPE_CHECKING:
 
 Waits = str | Callable[[], str]
 """The name of a Logic method, or a function that says what a button is waiting for ("" when it is ready)."""
-
-
-@contextlib.contextmanager
-def silenced(widget: Any) -> Iterator[None]:
-    """Changes made within are not the user's, so the widget must not report them."""
-    before = widget.blockSignals(True)
-    try:
-        yield
-    finally:
-        widget.blockSignals(before)
-
-
-def _tool_tip(text: str) -> str:
-    """Qt guesses whether a tool tip is HTML, so make it HTML that shows the text as it is."""
-    return f"<p>{html.escape(text)}</p>"
+Options = Callable[[], Mapping[str, str] | Sequence[str]]
+"""Gives a combo box's entries: names, or a label for each value."""
 
 
 class Section:
@@ -41,13 +27,15 @@ class Section:
         self.status = Status()
         self._updates: list[Callable[[], None]] = []
         self._buttons: list[tuple[Any, Waits, str]] = []
+        self._is_wanted: Callable[[], object] = lambda: True
         box.layout().addRow(self.status.widget)
         self.status.ui.cancelButton.connect("clicked()", self._cancel)
         if hasattr(box, "collapsed"):
             box.connect("contentsCollapsed(bool)", lambda: panel.refresh_soon())
 
     def refresh(self) -> None:
-        if getattr(self.box, "collapsed", False):
+        self.box.visible = wanted = bool(self._is_wanted())
+        if not wanted or getattr(self.box, "collapsed", False):
             return
         waiting: dict[str, list[str]] = {}
         for update in self._updates:
@@ -58,7 +46,7 @@ class Section:
         for button, waits, tip in self._buttons:
             reason = self._reason(waits)
             button.enabled = not reason
-            button.toolTip = _tool_tip(reason) if reason else tip
+            button.toolTip = tool_tip(reason) if reason else tip
             if reason and not button.isHidden():
                 waiting.setdefault(reason, []).append(button.text.rstrip("…"))
         lines = [f"{', '.join(buttons)}: {reason}" if buttons else reason for reason, buttons in waiting.items()]
@@ -92,6 +80,10 @@ class Section:
 
     def text(self, label: Any, read: Callable[[], str]) -> None:
         self.on_refresh(lambda: show_text(label, read()))
+
+    def only_when(self, condition: Callable[[], object]) -> None:
+        """Hides the whole section unless `condition()` holds."""
+        self._is_wanted = condition
 
     def show_when(self, condition: Callable[[], object], *widgets: Any) -> None:
         def update() -> None:
@@ -141,32 +133,22 @@ class Section:
         widget.connect(signal, lambda value: self.attempt(write, value))
         self.on_refresh(update)
 
-    def choice(
-        self,
-        combo: Any,
-        options: Callable[[], Mapping[str, str] | Sequence[str]],
-        read: Callable[[], str],
-        write: Callable[[str], object],
-    ) -> None:
-        """Ties a combo box to one of `options()`: names, or a label for each value."""
+    def choice(self, combo: Any, options: Options, read: Callable[[], str], write: Callable[[str], object]) -> None:
+        """Ties a combo box to one of `options()`."""
         shown: list[tuple[str, str]] = []
 
         def update() -> None:
             offered = options()
-            pairs = list(offered.items()) if isinstance(offered, Mapping) else [(name, name) for name in offered]
-            if pairs != shown:
-                shown[:] = pairs
-                combo.clear()
-                combo.addItems([label for _, label in pairs])
-            values, current = [value for value, _ in pairs], read()
-            combo.currentIndex = values.index(current) if current in values else 0
+            labels = offered if isinstance(offered, Mapping) else {name: name for name in offered}
+            if list(labels.items()) != shown:
+                shown[:] = labels.items()
+                offer(combo, labels)
+            choose(combo, read())
 
-        combo.connect("activated(int)", lambda index: self.attempt(write, shown[index][0]))
+        combo.connect("activated(int)", lambda: self.attempt(write, combo.currentData))
         self.on_refresh(update)
 
-    def setting(
-        self, widget: Any, name: str, options: Callable[[], Mapping[str, str] | Sequence[str]] | None = None
-    ) -> None:
+    def setting(self, widget: Any, name: str, options: Options | None = None) -> None:
         """Ties a widget to one of the Logic's settings; a combo box needs `options`."""
         logic = self.panel.logic
         read, write = lambda: logic.value(name), lambda value: logic.setValue(name, value)
@@ -175,7 +157,7 @@ class Section:
         else:
             self.value(widget, read, write)
 
-    def node(self, selector: Any, role: str, write: Callable[[Any], object] | None = None) -> None:
+    def node(self, selector: Any, role: str) -> None:
         """Ties a node selector to one of the Logic's inputs."""
         logic = self.panel.logic
 
@@ -185,26 +167,15 @@ class Section:
 
         selector.setMRMLScene(slicer.mrmlScene)
         # Not currentNodeChanged: that also fires when the selector moves on from a deleted node to its neighbour.
-        choose = write or (lambda node: logic.setNode(role, node))
-        selector.connect("nodeActivated(vtkMRMLNode*)", lambda node: self.attempt(choose, node))
+        selector.connect("nodeActivated(vtkMRMLNode*)", lambda node: self.attempt(logic.setNode, role, node))
         self.on_refresh(update)
 
     def table_node(self, view: Any, role: str) -> None:
         """Shows one of the Logic's table nodes, once there is one."""
-
-        def update() -> None:
-            node = self.panel.logic.node(role)
-            view.setMRMLTableNode(node)
-            view.resizeColumnsToContents()
-            view.visible = node is not None and node.GetNumberOfRows() > 0
-
-        self.on_refresh(update)
+        self.on_refresh(lambda: tables.show_node(view, self.panel.logic.node(role)))
 
     def table(
-        self,
-        table: Any,
-        read: Callable[[], Sequence[Sequence[str | bool]]],
-        tick: Callable[[int, int, bool], object] | None = None,
+        self, table: Any, read: Callable[[], tables.Rows], tick: Callable[[int, int, bool], object] | None = None
     ) -> None:
         """Fills a table widget with rows of text and ticks; `tick` gets a row, a column and the new state."""
         shown: list[Sequence[str | bool]] = []
@@ -214,33 +185,13 @@ class Section:
             table.visible = bool(rows)
             if rows != shown:
                 shown[:] = rows
-                _fill(table, rows)
+                tables.fill(table, rows)
 
         def ticked(row: int, column: int) -> None:
             shown.clear()  # The table now shows the user's wish, which the Logic may refuse.
             if tick:
-                self.attempt(tick, row, column, table.item(row, column).checkState() == qt.Qt.Checked)
+                self.attempt(tick, row, column, tables.is_ticked(table, row, column))
 
-        table.horizontalHeader().setSectionResizeMode(0, qt.QHeaderView.Stretch)
-        table.horizontalHeader().defaultAlignment = qt.Qt.AlignLeft
+        tables.stretch_first_column(table)
         table.connect("cellChanged(int,int)", ticked)
         self.on_refresh(update)
-
-
-def _fill(table: Any, rows: Sequence[Sequence[str | bool]], most_rows_shown: int = 12) -> None:
-    with silenced(table):
-        table.rowCount = len(rows)
-        for row, cells in enumerate(rows):
-            for column, cell in enumerate(cells):
-                item = table.item(row, column)
-                if item is None:
-                    item = qt.QTableWidgetItem()
-                    table.setItem(row, column, item)
-                if isinstance(cell, str):
-                    item.setText(cell)
-                    item.setToolTip(_tool_tip(cell) if cell else "")
-                else:
-                    item.setCheckState(qt.Qt.Checked if cell else qt.Qt.Unchecked)
-    header_px = table.horizontalHeader().sizeHint.height()
-    rows_px = table.verticalHeader().defaultSectionSize * min(len(rows), most_rows_shown)
-    table.setFixedHeight(header_px + rows_px + 2 * table.frameWidth)
