@@ -8,7 +8,7 @@ from recordings import case_with, encode, letter_f, numbered, save
 from shapes import scope
 
 from prereglib.geometry.pose import make_pose
-from prereglib.io.annotations import read_annotations
+from prereglib.io.annotations import Names, read_annotations
 from prereglib.io.calibration import read_calibration, write_calibration
 from prereglib.io.camera_poses import read_pose_log, write_camera_poses
 from prereglib.io.case import load_case
@@ -56,7 +56,7 @@ TEXTS = {
 def _annotations(path):
     case = load_case(path.with_name("case.toml"))
     with open_recording(case) as recording:
-        return [[*a.clicks_px.values()] for a in read_annotations(case, recording, landmarks=["L1"])]
+        return [[*a.clicks_px.values()] for a in read_annotations(case, recording, Names(case.anatomy.organs, ["L1"]))]
 
 
 def _rig(*paths):

@@ -10,7 +10,7 @@ from recordings import case_with, save
 from shapes import scope
 
 from prereglib.errors import InputError
-from prereglib.io.annotations import read_annotations, write_shapes
+from prereglib.io.annotations import Names, read_annotations, write_shapes
 from prereglib.io.p2ilf import read_contours_2d, read_contours_3d
 from prereglib.io.recording import open_recording
 from prereglib.registration.annotation import Annotation, Line, Patch
@@ -30,7 +30,7 @@ def read(folder, *shapes, entry=None, size=None, **tables):
         (folder / "marks.json").write_text(json.dumps({"shapes": shapes} | header))
     entry = ({"shapes": "marks.json"} if shapes else {}) | (entry or {})
     case = case_with(folder, scope(), annotations=[entry], **tables)
-    return read_annotations(case, open_recording(case), **NAMES)[0]
+    return read_annotations(case, open_recording(case), Names(case.anatomy.organs, **NAMES))[0]
 
 
 @given(click=PIXELS, line=st.lists(PIXELS, min_size=1, max_size=5, unique=True), left=st.integers(0, 600))

@@ -139,6 +139,32 @@ def test_a_calibration_without_a_size_must_suit_the_pictures(tmp_path, pair):
     assert camera.matrix[0, 0] == pytest.approx(390)
 
 
+@pytest.mark.parametrize(
+    ("centre", "size", "whole"),
+    [
+        ((640, 520), (1264, 1016), "1280×1024"),
+        ((640, 520), (1280, 960), "1280×1024"),
+        ((885, 554), (1800, 1080), "1920×1080"),
+        ((362, 285), (720, 480), "720×576"),
+        ((640, 520), (1280, 1024), None),
+        ((885, 554), (1920, 1080), None),
+        ((998, 582), (1920, 1080), None),
+        ((345, 255), (640, 480), None),
+        ((404, 316), (800, 640), None),
+    ],
+)
+def test_a_calibration_without_a_size_is_not_used_on_what_may_be_a_crop(tmp_path, centre, size, whole):
+    (tmp_path / "calibration.yaml").write_text(
+        f"M1: [900, 0, {centre[0]}, 0, 900, {centre[1]}, 0, 0, 1]\nD1: [0,0,0,0]"
+    )
+    picture = np.zeros((size[1], size[0], 3), np.uint8)
+    if whole:
+        with pytest.raises(InputError, match=f"suits {whole}.*may have been cut"):
+            stills(tmp_path, None, picture)
+    camera = stills(tmp_path, None, picture, camera=whole and {"calibration_size": size}).rig["left"]
+    assert (camera.width, camera.height, *camera.matrix[:2, 2]) == (*size, *centre)
+
+
 def test_annotations_alone_get_blank_pictures(tmp_path):
     (tmp_path / "marks.json").touch()
     recording = open_recording(case_with(tmp_path, RIG, annotations=[{"frame": 1, "shapes": "marks.json"}]))

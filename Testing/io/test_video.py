@@ -1,3 +1,4 @@
+import sys
 import threading
 
 import av
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 from recordings import encode, letter_f, number_of, numbered, save
 
 from prereglib.errors import InputError
-from prereglib.io import video
+from prereglib.io import video, video_decoder
 from prereglib.io.recording import open_video
 from prereglib.io.video_writer import VideoWriter
 
@@ -35,6 +36,7 @@ def numbers(recording, order):
         ("fragments.mp4", {"options": B_FRAMES, "muxer": {"movflags": "frag_keyframe+empty_moov"}}),
         ("broadcast.ts", {"options": B_FRAMES}),
         ("b-frames.avi", {"options": B_FRAMES}),
+        ("open-gop.avi", {"options": OPEN_GOP}),
         ("xvid.avi", {"codec": "mpeg4", "options": {"bf": "2", "g": "12"}}),
         ("jpeg.avi", {"codec": "mjpeg", "pixels": "yuvj420p"}),
         ("recorder.mpg", {"codec": "mpeg2video", "options": {"bf": "2", "g": "12"}}),
@@ -80,11 +82,11 @@ def test_decoding_ahead_keeps_to_the_thread_limit_and_stops_with_the_reader(clip
 
 
 def test_going_backwards_keeps_a_bounded_number_of_frames(clip, tmp_path, monkeypatch):
-    monkeypatch.setattr(video, "BACKWARD_CACHE_BYTES", 5 * 96 * 64 * 3 // 2)
+    monkeypatch.setattr(video_decoder, "BACKWARD_CACHE_BYTES", 5 * 96 * 64 * 3 // 2)
     file = video.VideoFile(encode(tmp_path / "one-key-frame.mp4", PICTURES))
     for index in reversed(range(COUNT)):
         assert number_of(file.picture(index)) == index
-        assert len(file._recent) <= 5
+        assert len(file._decoder._recent) <= 5
     file.close()
 
 
@@ -114,6 +116,25 @@ def test_a_recording_that_was_never_finished_is_refused(tmp_path):
     path.write_bytes(path.read_bytes().split(b"moov")[0])
     with pytest.raises(InputError, match=r"unfinished\.mp4 cannot be opened.*cut off"):
         open_video(path)
+
+
+def test_a_name_that_starts_like_an_address_is_a_file(tmp_path, monkeypatch):
+    if sys.platform == "win32":
+        pytest.skip("Windows allows no colon in a name")
+    encode(tmp_path / "case1-10:30.mp4", PICTURES[:3])
+    monkeypatch.chdir(tmp_path)
+    with open_video("case1-10:30.mp4") as recording:
+        assert numbers(recording, [2]) == [2]
+
+
+@pytest.mark.parametrize(("transfer", "primaries", "matrix"), [(0, 0, 2), (3, 3, 3), (18, 9, 9), (16, 9, 9)])
+def test_reserved_and_wide_gamut_colour_tags_are_read(tmp_path, transfer, primaries, matrix):
+    def tag(stream):
+        context = stream.codec_context
+        context.color_trc, context.color_primaries, context.colorspace = transfer, primaries, matrix
+
+    with open_video(encode(tmp_path / "tagged.mp4", PICTURES[5:7], tag=tag)) as recording:
+        assert np.abs(recording.frame(1)["left"] - PICTURES[6].astype(int)).mean() < 3
 
 
 def test_a_playlist_is_not_followed(tmp_path):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from prereglib.errors import InputError
 from prereglib.geometry.pose import invert, transform
 from prereglib.io.anatomy_volumes import read_volume
-from prereglib.io.annotations import read_annotations
+from prereglib.io.annotations import Names, read_annotations
 from prereglib.io.camera_poses import read_camera_poses
 from prereglib.io.case import load_case
 from prereglib.io.recording import open_recording
@@ -52,7 +52,9 @@ def test_the_written_case_reads_back_as_what_was_rendered(kidney_clip):
     with open_recording(case) as recording:
         assert len(recording) == kidney_clip.frames
         assert np.abs(recording.frame(7)["right"].astype(int) - kidney_clip.picture(7, "right")).mean() < 3
-        marks = read_annotations(case, recording, landmarks=kidney_clip.landmarks_ct_mm, structures=kidney_clip.meshes)
+        marks = read_annotations(
+            case, recording, Names(["kidney"], [*kidney_clip.landmarks_ct_mm], [*kidney_clip.meshes])
+        )
     assert {patch.label for patch in marks[0].patches} == {"kidney", "tumour", "background", "tool"}
     points_mm = kidney_clip.locate(0, np.array([kidney_clip.landmarks_ct_mm[name] for name in marks[0].clicks_px]))
     camera = kidney_clip.rig["left"]

@@ -10,10 +10,12 @@ import tomli_w
 from click.testing import CliRunner
 
 from prereglib.cli.main import main
-from prereglib.geometry.pose import invert
+from prereglib.geometry.pose import invert, make_pose
+from prereglib.io.annotations import write_shapes
 from prereglib.io.calibration import write_calibration
 from prereglib.io.markups import read_points, write_points
 from prereglib.io.pictures import write_picture
+from prereglib.phantom.truth import Phantom
 from prereglib.workflow.check import check_case
 
 
@@ -82,21 +84,34 @@ def test_stereo_depth_must_agree_with_the_organs_size(kidney_clip, folder, table
     assert_lists(problems(folder, tables), "check the calibration's baseline")
 
 
-def test_swapped_eyes_are_found_even_where_both_orders_fit_the_calibration(kidney_clip, folder, tables):
-    """As on a da Vinci: twin lenses, with principal points so far apart that swapped eyes give positive depth."""
-    left, pose, shift_px = kidney_clip.rig["left"], np.eye(4), 36
-    pose[0, 3] = -4.0
-    left = replace(left, distortion=np.zeros(5))
-    right = replace(left, matrix=left.matrix + np.array([[0, 0, shift_px], [0, 0, 0], [0, 0, 0]]), left_to_eye=pose)
-    write_calibration(folder / "calibration.yaml", {"left": left, "right": right})
-    depth_mm = np.median(kidney_clip.locate(0, np.array(list(kidney_clip.landmarks_ct_mm.values())))[:, 2])
-    picture = kidney_clip.picture(0, "left")
-    write_picture(folder / "a.png", picture)
-    write_picture(folder / "b.png", np.roll(picture, round(shift_px - 4 * left.focal_px / depth_mm), axis=1))
+@pytest.fixture(scope="module")
+def twin_lenses(kidney_clip):
+    """As on a da Vinci: principal points so far apart that the eyes converge, here on the kidney itself.
+
+    Swapped eyes then fit the calibration, and put the kidney at its true depth too.
+    """
+    phantom = Phantom(kidney_clip.settings)
+    left, left_to_right = replace(phantom.rig["left"], distortion=np.zeros(5)), make_pose(np.zeros(3), [-4, 0, 0])
+    depth_mm = np.median(phantom.locate(0, np.array(list(phantom.landmarks_ct_mm.values())))[:, 2])
+    matrix = left.matrix + np.array([[0, 0, 4 * left.focal_px / depth_mm], [0, 0, 0], [0, 0, 0]])
+    phantom.rig = {"left": left, "right": replace(left, matrix=matrix, left_to_eye=left_to_right)}
+    return phantom, {eye: phantom.picture(0, eye) for eye in phantom.rig}
+
+
+@pytest.mark.parametrize(("marked", "clicks"), [("left", 4), ("right", 4), ("right", 7)])
+def test_swapped_eyes_are_found_where_both_orders_fit_the_calibration(twin_lenses, folder, tables, marked, clicks):
+    phantom, pictures = twin_lenses
+    write_calibration(folder / "calibration.yaml", phantom.rig)
+    for eye, picture in pictures.items():
+        write_picture(folder / f"{eye}.png", picture)
+    marks = next(marks for marks in phantom.annotations if marks.eye == marked)
+    write_shapes(folder / "marks.json", replace(marks, clicks_px=dict([*marks.clicks_px.items()][:clicks])), (480, 384))
     del tables["video"]
-    tables["annotations"] = tables["annotations"][:1]
-    assert problems(folder, tables | {"images": {"left": "a.png", "right": "b.png"}}) == []
-    assert_lists(problems(folder, tables | {"images": {"left": "b.png", "right": "a.png"}}), "landmarks put the organ")
+    tables |= {"images": {"left": "left.png", "right": "right.png"}}
+    assert problems(folder, tables | {"annotations": [{"eye": marked, "shapes": "marks.json"}]}) == []
+    tables |= {"images": {"left": "right.png", "right": "left.png"}}
+    mistaken = {"eye": "left" if marked == "right" else "right", "shapes": "marks.json"}
+    assert_lists(problems(folder, tables | {"annotations": [mistaken]}), "inside out")
 
 
 def test_a_pose_that_puts_the_organ_behind_the_camera_is_measured(kidney_clip, folder, tables):

@@ -34,11 +34,11 @@ def check_stereo(images: dict[str, np.ndarray], rig: Rig, valid: dict[str, np.nd
         return StereoVerdict(count, fault="both eyes show the same picture; give the right eye's own, or only the left")
 
     error, behind = _agreement(left_px, right_px, rig)
-    swapped_error, swapped_behind = _agreement(right_px, left_px, rig)
+    swapped_error, _ = _agreement(right_px, left_px, rig)
     error_px, fault, doubt = error * focal_px, "", ""
     measured = f"matching points lie {error_px:.1f} px off their epipolar lines"
-    fits_swapped = swapped_behind < 0.1 and swapped_error < FAULTY_RAD
-    if fits_swapped and (behind > 0.5 or (error > 3 * swapped_error and error > DOUBTFUL_RAD / 2)):
+    fits_worse = behind > 0.5 or error > max(3 * swapped_error, DOUBTFUL_RAD / 2)
+    if fits_worse and fits_swapped(left_px, right_px, rig):
         sign = f"{behind:.0%} of the scene would be behind the camera" if behind > 0.5 else measured
         fault = f"the eyes look swapped: {sign}, and the other way round they fit; change swap_eyes"
     elif error > FAULTY_RAD or behind > 0.5:
@@ -52,24 +52,12 @@ def check_stereo(images: dict[str, np.ndarray], rig: Rig, valid: dict[str, np.nd
     return StereoVerdict(count, error_px, fault, doubt)
 
 
-def guess_layout(picture: np.ndarray) -> str | None:
-    """The way in which a picture seems to hold two views of one scene, if it does."""
-    height, width = (side // 2 for side in picture.shape[:2])
-    if min(height, width) < 32:
-        return None
-    grey = cv2.cvtColor(picture[: 2 * height, : 2 * width], cv2.COLOR_RGB2GRAY)
-    next_row, same_eye = (cv2.norm(grey[:-rows], grey[rows:], cv2.NORM_L1) for rows in (1, 2))
-    if next_row > 2 * same_eye and next_row > 3 * grey.size:
-        return "interleaved"
-    small = cv2.resize(grey, (256, 256), interpolation=cv2.INTER_AREA).astype(np.float32)
-    detail = np.clip(small - cv2.GaussianBlur(small, (0, 0), 6), -10, 10)
-    for layout, axis in (("side-by-side", 1), ("top-bottom", 0)):
-        first, second = np.split(detail, 2, axis)
-        rows, columns = first.shape
-        middle = first[rows // 8 : -rows // 8, columns // 4 : -columns // 4]
-        if middle.std() > 1 and cv2.matchTemplate(second, middle, cv2.TM_CCOEFF_NORMED).max() > 0.6:
-            return layout
-    return None
+def fits_swapped(left_px: np.ndarray, right_px: np.ndarray, rig: Rig) -> bool:
+    """Whether the calibration would explain matches (N, 2) if each were in the other eye."""
+    if len(left_px) < FEWEST_MATCHES:
+        return False
+    error, behind = _agreement(right_px, left_px, rig)
+    return behind < 0.1 and error < FAULTY_RAD
 
 
 def match_pictures(

@@ -2,13 +2,14 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from prereglib.catalog.anatomy import Anatomy
 from prereglib.errors import InputError
 from prereglib.io import limits
 from prereglib.io.case import AnnotationEntry, Case
@@ -18,7 +19,7 @@ from prereglib.io.pictures import read_mask
 from prereglib.io.shapes import Shape, read_shapes, write_shapes
 from prereglib.registration.annotation import BACKGROUND, SILHOUETTE, TOOL, Annotation, Line, Patch
 
-__all__ = ["Names", "read_annotations", "read_entries", "write_shapes"]
+__all__ = ["Names", "read_annotations", "read_entries", "read_entry", "write_shapes"]
 
 OVERSHOOT_PX = 2.0
 """How far outside the picture a click may land."""
@@ -33,17 +34,14 @@ class Names:
     structures: Sequence[str] = ()
     curves: Sequence[str] = ()
 
+    @classmethod
+    def of(cls, anatomy: Anatomy) -> "Names":
+        structures = [name for model in anatomy.organs.values() for name in model.meshes]
+        return cls(list(anatomy.organs), list(anatomy.landmarks), structures, [curve.label for curve in anatomy.curves])
 
-def read_annotations(
-    case: Case,
-    recording: Recording,
-    *,
-    landmarks: Iterable[str] = (),
-    structures: Iterable[str] = (),
-    curves: Iterable[str] = (),
-) -> list[Annotation]:
+
+def read_annotations(case: Case, recording: Recording, names: Names) -> list[Annotation]:
     """One annotation for each of the case's entries, labelled with the anatomy's own spelling of each name."""
-    names = Names(case.anatomy.organs, list(landmarks), list(structures), list(curves))
     annotations, faults = read_entries(case, recording, names)
     if faults:
         raise InputError("\n".join(faults))
@@ -55,7 +53,7 @@ def read_entries(case: Case, recording: Recording, names: Names | None) -> tuple
     annotations, faults, mask_pixels = [], [], 0
     for number, entry in enumerate(case.annotations, 1):
         try:
-            annotations.append(_read_entry(entry, recording, names, f"{case.path}: annotations[{number}]"))
+            annotations.append(read_entry(entry, recording, names, f"{case.path}: annotations[{number}]"))
         except InputError as error:
             faults.append(str(error))
             continue
@@ -65,7 +63,7 @@ def read_entries(case: Case, recording: Recording, names: Names | None) -> tuple
     return annotations, list(dict.fromkeys(faults + _repeats(case.path, annotations)))
 
 
-def _read_entry(entry: AnnotationEntry, recording: Recording, names: Names | None, source: str) -> Annotation:
+def read_entry(entry: AnnotationEntry, recording: Recording, names: Names | None, source: str) -> Annotation:
     """`source` says where the entry stands, for messages."""
     if entry.frame >= len(recording):
         raise InputError(f"{source} is for frame {entry.frame}, but the frames are numbered 0 to {len(recording) - 1}")
@@ -208,7 +206,7 @@ def _paint(
         if shape.mask is None:
             cv2.fillPoly(canvas, [np.rint(shape.points_px * 16).astype(np.int32)], 1, shift=4)
         else:
-            shift = np.column_stack([np.eye(2), np.floor(shape.points_px.min(axis=0))])
+            shift = np.column_stack([np.eye(2), np.rint(shape.points_px.min(axis=0))])
             canvas[cv2.warpAffine(shape.mask.view(np.uint8), shift, (width, height), flags=cv2.INTER_NEAREST) > 0] = 1
     added, cut = (_unpack(layer > 0, recording, entry.eye) if packed else layer > 0 for layer in (own, hiding))
     return (added if mask is None else added | mask) & ~cut

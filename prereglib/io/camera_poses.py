@@ -1,6 +1,6 @@
 """A robot's or tracker's log of where the camera was."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -38,19 +38,26 @@ class CameraPoses:
     camera_to_body: np.ndarray
     """The hand-eye calibration: from the left camera to the body that was logged."""
 
+    def earlier_by(self, offset_s: float) -> "CameraPoses":
+        return replace(self, times_s=self.times_s - offset_s)
+
     def at(self, time_s: float) -> np.ndarray | None:
         """`camera_to_base` (4, 4), or None outside the log and in its breaks."""
-        after = int(np.clip(np.searchsorted(self.times_s, time_s), 1, len(self.times_s) - 1))
-        start_s, end_s = self.times_s[after - 1 : after + 1]
-        logged = min(abs(time_s - start_s), abs(time_s - end_s)) <= ROUNDING_S
-        if not logged and not (start_s < time_s < end_s <= start_s + LONGEST_GAP_S):
-            return None
-        share = np.clip((time_s - start_s) / (end_s - start_s), 0, 1)
+        poses, known = self.along(np.array([time_s]))
+        return poses[0] if known[0] else None
+
+    def along(self, times_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`camera_to_base` (N, 4, 4) at each time, and whether (N,) the log covers it."""
+        after = np.searchsorted(self.times_s, times_s).clip(1, len(self.times_s) - 1)
+        since_s, until_s = times_s - self.times_s[after - 1], self.times_s[after] - times_s
+        logged = np.minimum(np.abs(since_s), np.abs(until_s)) <= ROUNDING_S
+        between = (since_s > 0) & (until_s > 0) & (since_s + until_s <= LONGEST_GAP_S)
+        share = (since_s / (since_s + until_s)).clip(0, 1)[:, None]
         start, end = Rotation.from_quat(self.quaternions[after - 1]), Rotation.from_quat(self.quaternions[after])
-        body_to_base = np.eye(4)
-        body_to_base[:3, :3] = (start * (start.inv() * end) ** share).as_matrix()
-        body_to_base[:3, 3] = (1 - share) * self.positions_mm[after - 1] + share * self.positions_mm[after]
-        return body_to_base @ self.camera_to_body
+        body_to_base = np.tile(np.eye(4), (len(times_s), 1, 1))
+        body_to_base[:, :3, :3] = (start * Rotation.from_rotvec(share * (start.inv() * end).as_rotvec())).as_matrix()
+        body_to_base[:, :3, 3] = (1 - share) * self.positions_mm[after - 1] + share * self.positions_mm[after]
+        return body_to_base @ self.camera_to_body, logged | between
 
 
 def read_camera_poses(case: Case) -> CameraPoses | None:

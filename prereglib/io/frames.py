@@ -13,7 +13,7 @@ import numpy as np
 from prereglib.calibration.valid_region import find_valid_region, is_lit, within_lens
 from prereglib.errors import InputError
 from prereglib.geometry.camera import Rig
-from prereglib.io.packing import Packing, Size
+from prereglib.io.packing import Arrangement, Packing, Size
 from prereglib.io.video_index import DEFAULT_FPS
 from prereglib.threads import thread_count
 
@@ -37,6 +37,9 @@ class Recording:
     calibration: Rig | None = None
     has_pictures: bool = True
     """False for the blank stills of a case that has only annotations."""
+    read_eye: Callable[[int, str], np.ndarray] | None = None
+    """Where one eye's picture costs less than both."""
+    arrangement: Arrangement = field(default_factory=Arrangement)
     packing: Packing | None = None
     key_frames: np.ndarray | None = None
     """The frames that are quick to reach, if not all are."""
@@ -81,10 +84,15 @@ class Recording:
         return round(float(1 / steps_s[np.abs(steps_s - usual_s) <= 0.2 * usual_s].mean()), 6)
 
     def frame(self, index: int) -> Images:
-        if not 0 <= index < len(self):
-            raise InputError(f"there is no frame {index}; the recording has frames 0 to {len(self) - 1}")
         with self._lock:
-            return self.read(int(index))
+            return self.read(self._existing(index))
+
+    def picture(self, index: int, eye: str) -> np.ndarray:
+        """One eye of a frame."""
+        if self.read_eye is None:
+            return self.frame(index)[eye]
+        with self._lock:
+            return self.read_eye(self._existing(index), eye)
 
     def frames(self, start: int = 0, stop: int | None = None, backwards: bool = False) -> Iterator[tuple[int, Images]]:
         """Frames `start` to `stop - 1`, or the same from last to first, decoded ahead if a thread can be spared."""
@@ -130,6 +138,11 @@ class Recording:
             for left, top, width, height in self.excluded:
                 valid[eye][max(top, 0) : max(top + height, 0), max(left, 0) : max(left + width, 0)] = False
         return valid
+
+    def _existing(self, index: int) -> int:
+        if not 0 <= index < len(self):
+            raise InputError(f"there is no frame {index}; the recording has frames 0 to {len(self) - 1}")
+        return int(index)
 
     def _lit_samples(self) -> list[Images]:
         samples = (self.frame(index) for index in self.sample_frames())

@@ -1,4 +1,4 @@
-"""Two eyes stored in one frame."""
+"""How the eyes are stored, above all two in one frame."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +14,16 @@ Size = tuple[int, int]
 
 def size_text(size: Sequence[int]) -> str:
     return f"{size[0]}×{size[1]}"
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """What the user says about the eyes, under the names of the case's keys."""
+
+    layout: str | None = None
+    swap_eyes: bool = False
+    right_offset_frames: int = 0
+    one_eye: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,3 +81,23 @@ class Packing:
 
     def _half(self, eye: str) -> int:
         return int((eye == "right") != self.swapped)
+
+
+def guess_layout(picture: np.ndarray) -> str | None:
+    """The way in which a picture seems to hold two views of one scene, if it does."""
+    height, width = (side // 2 for side in picture.shape[:2])
+    if min(height, width) < 32:
+        return None
+    grey = cv2.cvtColor(picture[: 2 * height, : 2 * width], cv2.COLOR_RGB2GRAY)
+    next_row, same_eye = (cv2.norm(grey[:-rows], grey[rows:], cv2.NORM_L1) for rows in (1, 2))
+    if next_row > 2 * same_eye and next_row > 3 * grey.size:
+        return "interleaved"
+    small = cv2.resize(grey, (256, 256), interpolation=cv2.INTER_AREA).astype(np.float32)
+    detail = np.clip(small - cv2.GaussianBlur(small, (0, 0), 6), -10, 10)
+    for layout, axis in (("side-by-side", 1), ("top-bottom", 0)):
+        first, second = np.split(detail, 2, axis)
+        rows, columns = first.shape
+        middle = first[rows // 8 : -rows // 8, columns // 4 : -columns // 4]
+        if middle.std() > 1 and cv2.matchTemplate(second, middle, cv2.TM_CCOEFF_NORMED).max() > 0.6:
+            return layout
+    return None

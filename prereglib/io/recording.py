@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from prereglib.calibration.stereo_check import check_stereo, guess_layout
 from prereglib.errors import InputError
 from prereglib.geometry.camera import Rig
 from prereglib.io import limits
 from prereglib.io.calibration import StoredCalibration, load_calibration
 from prereglib.io.case import CameraSection, Case
-from prereglib.io.eye_lag import find_lag
+from prereglib.io.eye_checks import check_eyes
+from prereglib.io.eyes import join_eyes
 from prereglib.io.frames import Images, Recording
-from prereglib.io.packing import Packing, size_text
+from prereglib.io.packing import Arrangement, guess_layout, size_text
 from prereglib.io.pictures import read_mask
 from prereglib.io.rig_fit import fit_rig
 from prereglib.io.video import PictureFiles, Source, open_source
@@ -42,7 +42,8 @@ def open_recording(case: Case) -> Recording:
     try:
         recording.calibration = fit_rig(stored, recording, _name(case), camera.crop, camera.resized)
         _set_valid_region(recording, camera)
-        _check_eyes(case, recording)
+        if camera.check_stereo:
+            check_eyes(recording, _name(case))
     except BaseException:
         recording.close()
         raise
@@ -63,7 +64,7 @@ def open_video(
     """One or two video files or folders of pictures. The options are those of a case's `[video]`."""
     with ExitStack() as stack:
         sources = _open_sources([Path(path) for path in (left, right) if path], fps, ignore_rotation, stack)
-        recording = _with_rig(sources, rig, layout, swap_eyes, right_offset_frames)
+        recording = _with_rig(sources, Arrangement(layout, swap_eyes, right_offset_frames), rig)
         stack.pop_all()
     return recording
 
@@ -80,7 +81,7 @@ def open_stills(
     if not left or len(right) not in (0, len(left)):
         raise InputError(f"there are {len(left)} left pictures and {len(right)} right ones; give them in pairs")
     sources = [PictureFiles([*map(Path, files)]) for files in (left, right) if files]
-    return replace(_with_rig(sources, rig, layout, swap_eyes, 0), is_video=False)
+    return replace(_with_rig(sources, Arrangement(layout, swap_eyes), rig), is_video=False)
 
 
 def stored_calibration(camera: CameraSection) -> StoredCalibration:
@@ -104,10 +105,13 @@ def open_pictures(case: Case, stored: StoredCalibration | None) -> Recording:
         else:
             assert case.images is not None
             sources, offset = [PictureFiles(files) for files in (case.images.left, case.images.right) if files], 0
-        recording = _join(sources, stored, section.layout, section.swap_eyes, offset, bool(camera and camera.one_eye))
+        arrangement = Arrangement(section.layout, section.swap_eyes, offset, bool(camera and camera.one_eye))
+        recording = join_eyes(sources, arrangement, stored)
+        recording.is_video = case.video is not None
+        recording.reference_frame = min((e.frame for e in case.annotations if e.frame < len(recording)), default=0)
+        if stored and not (section.layout or section.right or recording.packing):
+            _check_one_view(sources[0], recording.reference_frame, stored)
         stack.pop_all()
-    recording.is_video = case.video is not None
-    recording.reference_frame = min((e.frame for e in case.annotations if e.frame < len(recording)), default=0)
     return recording
 
 
@@ -119,104 +123,19 @@ def _open_sources(paths: list[Path], fps: float | None, ignore_rotation: bool, s
     return sources
 
 
-def _with_rig(sources: Sequence[Source], rig: Rig | None, layout: str | None, swap: bool, offset: int) -> Recording:
+def _with_rig(sources: Sequence[Source], arrangement: Arrangement, rig: Rig | None) -> Recording:
     stored = StoredCalibration("the calibration", rig, (rig["left"].width, rig["left"].height)) if rig else None
-    recording = _join(sources, stored, layout, swap, offset, one_eye=False)
+    recording = join_eyes(sources, arrangement, stored)
     if stored:
         recording.calibration = fit_rig(stored, recording, str(sources[0].path), None, resized=False)
     return recording
 
 
-def _join(
-    sources: Sequence[Source],
-    stored: StoredCalibration | None,
-    layout: str | None,
-    swap: bool,
-    offset: int,
-    one_eye: bool,
-) -> Recording:
-    """Make a recording of one source for each eye, or of one source for both."""
-    first, notes = sources[0], list(dict.fromkeys(note for source in sources for note in source.notes))
-    packing = _packing(first, stored, layout, swap) if len(sources) == 1 else None
-    frames = [np.arange(len(first.times_s))]
-    if len(sources) == 2:
-        frames = _pair_frames(first, sources[1], offset, notes)
-    elif (swap and not packing) or offset:
-        raise InputError(f"{first.path} is the only file, so swap_eyes or right_offset_frames has nothing to act on")
-    elif packing and layout is None:
-        notes.append(f"The {size_text(first.size)} frames are read as {packing.layout}, to match the calibration.")
-    eyes = ("left", "right")[: 2 if (packing or len(sources) == 2) and not one_eye else 1]
-    by_eye = dict(zip(eyes, list(zip(sources, frames, strict=True))[:: -1 if swap else 1], strict=False))
-
-    def read(index: int) -> Images:
-        if packing:
-            whole = first.picture(index)
-            return {eye: packing.picture(whole, eye) for eye in eyes}
-        return {eye: source.picture(int(numbers[index])) for eye, (source, numbers) in by_eye.items()}
-
-    def release() -> None:
-        for source in sources:
-            source.close()
-
-    return Recording(
-        read,
-        first.times_s[frames[0]] - first.times_s[frames[0][0]],
-        packing.eye_size if packing else first.size,
-        eyes,
-        packing=packing,
-        key_frames=_quick_frames(sources, frames),
-        notes=notes,
-        release=release,
-    )
-
-
-def _quick_frames(sources: Sequence[Source], frames: list[np.ndarray]) -> np.ndarray:
-    """The frames that are a key frame of one source, and soon after one in every source."""
-    lags = [
-        numbers - source.key_frames[np.searchsorted(source.key_frames, numbers, side="right") - 1]
-        for source, numbers in zip(sources, frames, strict=True)
-    ]
-    return np.flatnonzero((np.min(lags, axis=0) == 0) & (np.max(lags, axis=0) < 10))
-
-
-def _packing(source: Source, stored: StoredCalibration | None, layout: str | None, swap: bool) -> Packing | None:
-    if layout is None and stored and "right" in stored.eyes and not stored.suits(source.size):
-        width, height = source.size
-        halves = {"side-by-side": (width / 2, height), "top-bottom": (width, height / 2)}
-        layout = next((name for name, size in halves.items() if stored.suits(size)), None)
-    if layout in (None, "single"):
-        return None
-    try:
-        packing = Packing(str(layout), source.size, swap)
-    except InputError as error:
-        raise InputError(f"{source.path}: {error}") from None
-    return replace(packing, stretched=bool(stored and stored.suits(source.size)))
-
-
-def _pair_frames(left: Source, right: Source, offset: int, notes: list[str]) -> list[np.ndarray]:
-    """The frames of two files that show the same moments."""
-    if left.size != right.size:
-        raise InputError(f"{left.path} is {size_text(left.size)} but {right.path} is {size_text(right.size)}")
-    starts = max(-offset, 0), max(offset, 0)
-    left_s, right_s = left.times_s[starts[0] :], right.times_s[starts[1] :]
-    if not len(left_s) or not len(right_s):
-        raise InputError(f"right_offset_frames = {offset} leaves no frame that both {left.path} and {right.path} have")
-    left_s, right_s = left_s - left_s[0], right_s - right_s[0]
-    partners = np.arange(len(left_s))
-    if len(left_s) != len(right_s):
-        half_step_s = np.median(np.diff(max(left_s, right_s, key=len))) / 2
-        left_s = left_s[left_s < right_s[-1] + half_step_s]
-        partners = np.searchsorted((right_s[1:] + right_s[:-1]) / 2, left_s)
-        lonely = np.count_nonzero(np.abs(right_s[partners] - left_s) > half_step_s)
-        counts = f"{len(left.times_s)} and {len(right.times_s)} frames"
-        if lonely > max(0.02 * len(left_s), 1):
-            raise InputError(
-                f"{left.path} and {right.path} have {counts}, and {lonely} left frames have no right frame at "
-                "their time; export both at one rate, or set one_eye = true under [camera] and remove right"
-            )
-        if len(left.times_s) != len(right.times_s):
-            notes.append(f"The eyes have {counts}; {len(left_s)} are paired by their times.")
-    return [starts[0] + np.arange(len(left_s)), starts[1] + partners]
+def _check_one_view(source: Source, frame: int, stored: StoredCalibration) -> None:
+    layout = guess_layout(source.picture(frame))
+    # One eye's fields differ as two eyes' rows do, if it moves.
+    if layout and (layout != "interleaved" or "right" in stored.eyes):
+        raise InputError(f'{source.path} seems to hold both eyes; set layout = "{layout}", or "single" if not')
 
 
 def _blank(case: Case, stored: StoredCalibration | None) -> Recording:
@@ -246,27 +165,6 @@ def _set_valid_region(recording: Recording, camera: CameraSection) -> None:
                 )
             if not mask.any():
                 raise InputError(f"{path} is empty; mark the pixels that show the scene")
-
-
-def _check_eyes(case: Case, recording: Recording) -> None:
-    section = case.video or case.images
-    if section is None or case.camera is None or not case.camera.check_stereo:
-        return
-    images = recording.frame(recording.reference_frame)
-    if "right" in images:
-        if case.video and (lag := find_lag(recording)):
-            offset = case.video.right_offset_frames + (-lag if case.video.swap_eyes else lag)
-            advice = "one_eye = true under [camera]" if recording.packing else f"right_offset_frames = {offset}"
-            late = "right" if lag > 0 else "left"
-            raise InputError(
-                f"{_name(case)}: the {late} eye is late by {abs(lag)} frame{'s' * (abs(lag) > 1)}; set {advice}"
-            )
-        verdict = check_stereo(images, recording.rig, recording.valid)
-        if verdict.fault:
-            raise InputError(f"{_name(case)}, frame {recording.reference_frame}: {verdict.fault}")
-        recording.notes.extend([verdict.doubt] if verdict.doubt else [])
-    elif not (section.layout or section.right or recording.packing) and (layout := guess_layout(images["left"])):
-        raise InputError(f'{_name(case)} seems to hold both eyes; set layout = "{layout}", or "single" if not')
 
 
 def _name(case: Case) -> str:

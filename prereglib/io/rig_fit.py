@@ -10,6 +10,21 @@ from prereglib.io.calibration import StoredCalibration
 from prereglib.io.frames import Recording
 from prereglib.io.packing import Size, size_text
 
+USUAL_SIZES = (
+    (640, 480),
+    (720, 480),
+    (720, 576),
+    (1024, 768),
+    (1280, 720),
+    (1280, 1024),
+    (1920, 1080),
+    (3840, 2160),
+    (4096, 2160),
+)
+"""What scopes deliver before anyone crops it."""
+USUAL_OFF_CENTRE = 0.06
+"""As a share of each side. Few scopes have their principal point further from the middle."""
+
 
 def fit_rig(
     stored: StoredCalibration, recording: Recording, name: str, crop: tuple[int, int, int, int] | None, resized: bool
@@ -22,14 +37,10 @@ def fit_rig(
             "give a stereo calibration, or set one_eye = true under [camera]"
         )
     if stored.size is None and not (crop or resized):
-        if not stored.suits(size):
-            cx, cy = stored.eyes["left"].matrix[:2, 2]
-            raise InputError(
-                f"{stored.source} does not store its picture's size, and its principal point ({cx:.0f}, {cy:.0f}) is "
-                f"far from the middle of {name} ({size_text(size)}); set calibration_size under [camera]"
-            )
+        _check_unstated_size(stored, size, name)
         recording.notes.append(f"The calibration stores no picture size; its principal point suits {size_text(size)}.")
-    rig = {eye: stored.rig(None if crop or resized else size)[eye] for eye in recording.eyes}
+    whole = stored.rig(None if crop or resized else size)
+    rig = {eye: whole[eye] for eye in recording.eyes}
     if crop:
         shift = np.array([[0, 0, crop[0]], [0, 0, crop[1]], [0, 0, 0]])
         rig = {eye: replace(c, width=crop[2], height=crop[3], matrix=c.matrix - shift) for eye, c in rig.items()}
@@ -40,6 +51,29 @@ def fit_rig(
             f"{stored.source} is for {size_text(calibrated)} pictures, but {name} has {size_text(size)}; {advice}"
         )
     return rig if calibrated == size else {eye: camera.scaled(*size) for eye, camera in rig.items()}
+
+
+def _check_unstated_size(stored: StoredCalibration, size: Size, name: str) -> None:
+    """Refuse pictures that may well be cut from the ones that were calibrated."""
+    centre_px = np.mean([eye.matrix[:2, 2] for eye in stored.eyes.values()], axis=0)
+
+    def off_centre(of: Size) -> float:
+        return float(np.abs(centre_px / of - 0.5).max())
+
+    start = f"{stored.source} does not store its picture's size, and its principal point "
+    start += f"({centre_px[0]:.0f}, {centre_px[1]:.0f})"
+    if not stored.suits(size):
+        raise InputError(
+            f"{start} is far from the middle of {name} ({size_text(size)}); set calibration_size under [camera]"
+        )
+    larger = [usual for usual in USUAL_SIZES if usual != size and usual[0] >= size[0] and usual[1] >= size[1]]
+    whole = min(larger, key=off_centre, default=None)
+    # A picture of a usual size is rarely a crop, so there the other size must fit much better.
+    if whole and off_centre(whole) < (off_centre(size) / 3 if size in USUAL_SIZES else USUAL_OFF_CENTRE):
+        raise InputError(
+            f"{start} suits {size_text(whole)}, from which {name} ({size_text(size)}) may have been cut; set "
+            f"calibration_size = {list(whole)} and crop under [camera] if so, or else calibration_size = {list(size)}"
+        )
 
 
 def _size_advice(calibrated: Size, size: Size, stereo: bool) -> str:

@@ -1,30 +1,31 @@
 """One video file or list of pictures, decoded on demand."""
 
 import re
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
 import av
 import numpy as np
-from av.video.reformatter import VideoReformatter
+from av.filter import Graph
+from av.video.reformatter import ColorPrimaries, ColorTrc
 
 from prereglib.errors import InputError
 from prereglib.io import limits
-from prereglib.io.pictures import SUFFIXES, check_size, read_picture
-from prereglib.io.video_index import DEFAULT_FPS, index_video, open_container
-from prereglib.threads import thread_count
-
-BACKWARD_CACHE_BYTES = 128 * 2**20
+from prereglib.io.packing import Size, size_text
+from prereglib.io.pictures import SUFFIXES, read_picture
+from prereglib.io.video_decoder import Decoder
+from prereglib.io.video_index import DEFAULT_FPS, index_video
 
 
 class Source(Protocol):
     path: Path
-    size: tuple[int, int]
+    size: Size
     times_s: np.ndarray
     key_frames: np.ndarray
     """The frames that are quick to reach."""
+    interlaced: bool
+    """Whether the file says that its even and odd rows are of different moments."""
     notes: list[str]
 
     def picture(self, frame: int) -> np.ndarray: ...
@@ -67,11 +68,14 @@ class PictureFiles:
         self.size = self._last[1].shape[1], self._last[1].shape[0]
         self.key_frames = np.arange(len(files))
         self.times_s = self.key_frames / fps
+        self.interlaced = False
         self.notes: list[str] = []
 
     def picture(self, frame: int) -> np.ndarray:
         if frame != self._last[0]:
-            self._last = frame, _of_size(read_picture(self._files[frame]), self.size, self._files[frame])
+            picture = read_picture(self._files[frame])
+            _check_same_size(self._files[frame], (picture.shape[1], picture.shape[0]), self.size)
+            self._last = frame, picture
         return self._last[1].copy()
 
     def close(self) -> None:
@@ -79,26 +83,21 @@ class PictureFiles:
 
 
 class VideoFile:
-    """Frames are found by their timestamps, so that seeking gives the same frame as playing."""
-
     def __init__(self, path: Path, fps: float | None = None, ignore_rotation: bool = False) -> None:
-        self.path = path
-        self._index = index_video(path)
-        self.times_s = np.arange(len(self._index.times_s)) / fps if fps else self._index.times_s
-        self.key_frames, self.notes = self._index.key_frames, list(self._index.notes)
-        self._container: av.container.InputContainer | None = None
-        self._decoded: Iterator[tuple[int, av.VideoFrame]] = iter(())
-        self._recent: deque[tuple[int, av.VideoFrame]] = deque(maxlen=1)
-        self._converter = VideoReformatter()
+        index = index_video(path)
+        self.path, self.key_frames, self.notes = path, index.key_frames, list(index.notes)
+        self.times_s = np.arange(len(index.times_s)) / fps if fps else index.times_s
+        self._decoder = Decoder(path, index)
         try:
-            first = self._frame(0)
-            self._turns = 0 if ignore_rotation else self._quarter_turns(first)
+            first = self._decoder.frame(0)
+            self._turns = 0 if ignore_rotation else _quarter_turns(path, first)
+            self._to_rgb = _rgb_converter(path, first)
         except BaseException:
             self.close()
             raise
-        self.size = (first.height, first.width) if self._turns % 2 else (first.width, first.height)
-        if first.interlaced_frame:
-            self.notes.append("The video is interlaced, and is used as it is; moving edges will be ragged.")
+        self._stored_size = first.width, first.height
+        self.size = (first.height, first.width) if self._turns % 2 else self._stored_size
+        self.interlaced = first.interlaced_frame and self._turns % 2 == 0
         if self._turns:
             self.notes.append(
                 f"The video is tagged to be turned {90 * self._turns}° anticlockwise, and is used so, as players show "
@@ -106,86 +105,50 @@ class VideoFile:
             )
 
     def picture(self, frame: int) -> np.ndarray:
-        picture = self._converter.reformat(self._frame(frame), format="rgb24", threads=1).to_ndarray()
-        return _of_size(np.ascontiguousarray(np.rot90(picture, self._turns)), self.size, f"{self.path}, frame {frame},")
+        stored = self._decoder.frame(frame)
+        _check_same_size(f"{self.path}, frame {frame},", (stored.width, stored.height), self._stored_size)
+        # FFmpeg refuses some files' tags for these, and we ask for no conversion that needs them.
+        stored.color_trc, stored.color_primaries = ColorTrc.UNSPECIFIED, ColorPrimaries.UNSPECIFIED
+        self._to_rgb.vpush(stored)
+        return np.ascontiguousarray(np.rot90(self._to_rgb.vpull().to_ndarray(), self._turns))
 
     def close(self) -> None:
-        self._decoded = iter(())
-        self._recent.clear()
-        if self._container is not None:
-            self._container.close()
-            self._container = None
-
-    def _frame(self, wanted: int) -> av.VideoFrame:
-        for number, frame in self._recent:
-            if number == wanted:
-                return frame
-        key = max(int(np.searchsorted(self.key_frames, wanted, side="right")) - 1, 0)
-        position, kept = -1, 1
-        if self._recent:
-            position, last = self._recent[-1]
-            if wanted < position:  # Going back costs a run from a key frame, so keep that run's end for the next steps.
-                kept = max(BACKWARD_CACHE_BYTES // sum(plane.buffer_size for plane in last.planes), 1)
-        self._recent = deque(maxlen=min(kept, 300))
-        try:
-            if self.key_frames[key] - 8 <= position < wanted and position >= 0 and self._advance(wanted):
-                return self._recent[-1][1]
-            # Some containers land after the key frame that was asked for.
-            for earlier in sorted({key, max(key - 1, 0), max(key - 4, 0)}, reverse=True):
-                self._decoded = self._decode_from(earlier)
-                if self._advance(wanted):
-                    return self._recent[-1][1]
-        except av.FFmpegError:
-            pass
-        self._recent.clear()
-        raise InputError(f"{self.path} is damaged: frame {wanted} cannot be decoded; cut the video before it")
-
-    def _advance(self, wanted: int) -> bool:
-        for number, frame in self._decoded:
-            if frame.is_corrupt:
-                break
-            self._recent.append((number, frame))
-            if number >= wanted:
-                return number == wanted
-        return False
-
-    def _decode_from(self, key: int) -> Iterator[tuple[int, av.VideoFrame]]:
-        stamps = self._index.stamps
-        if self._container is None or key == 0:
-            if self._container is not None:
-                self._container.close()
-            self._container = open_container(self.path)
-            codec = self._container.streams[self._index.stream].codec_context
-            assert codec is not None
-            codec.thread_count, codec.thread_type = min(max(thread_count() // 2, 1), 4), "AUTO"
-        stream = self._container.streams[self._index.stream]
-        if key and stamps is not None:
-            self._container.seek(int(stamps[self.key_frames[key]]), stream=stream)
-        for count, frame in enumerate(self._container.decode(stream)):
-            assert isinstance(frame, av.VideoFrame)
-            if stamps is None:
-                yield count, frame
-            elif frame.pts is not None:
-                number = int(np.searchsorted(stamps, frame.pts))
-                if number < len(stamps) and stamps[number] == frame.pts:
-                    yield number, frame
-
-    def _quarter_turns(self, frame: av.VideoFrame) -> int:
-        matrix = frame.side_data.get("DISPLAYMATRIX")
-        if matrix is None:
-            return 0
-        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].astype(float)
-        if a * d < b * c or frame.rotation % 90:
-            raise InputError(
-                f"{self.path} is tagged to be shown mirrored or aslant; "
-                "set ignore_rotation = true under [video] to use its frames as stored"
-            )
-        return frame.rotation // 90 % 4
+        self._decoder.close()
 
 
-def _of_size(picture: np.ndarray, size: tuple[int, int], source: object) -> np.ndarray:
-    height, width = picture.shape[:2]
-    check_size(source, width, height)
-    if (width, height) != size:
-        raise InputError(f"{source} is {width}×{height}, but the first picture is {size[0]}×{size[1]}")
-    return picture
+def _rgb_converter(path: Path, like: av.VideoFrame) -> Graph:
+    """A filter graph uses its pictures' memory again, which takes half the time of `VideoFrame.reformat`."""
+    graph = Graph()
+    graph.threads = 1
+    try:
+        source = graph.add(
+            "buffer",
+            video_size=f"{like.width}x{like.height}",
+            pix_fmt=like.format.name,
+            colorspace=str(like.colorspace),
+            range=str(like.color_range),
+            time_base="1",
+        )
+        scale = graph.add("scale", flags="bilinear", interl="-1")
+        graph.link_nodes(source, scale, graph.add("format", "rgb24"), graph.add("buffersink")).configure()
+    except av.FFmpegError:
+        raise InputError(f"{path} stores its colours in a way that cannot be read; export it as H.264") from None
+    return graph
+
+
+def _quarter_turns(path: Path, frame: av.VideoFrame) -> int:
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return 0
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].astype(float)
+    if a * d < b * c or frame.rotation % 90:
+        raise InputError(
+            f"{path} is tagged to be shown mirrored or aslant; "
+            "set ignore_rotation = true under [video] to use its frames as stored"
+        )
+    return frame.rotation // 90 % 4
+
+
+def _check_same_size(source: object, size: Size, first: Size) -> None:
+    if size != first:
+        raise InputError(f"{source} is {size_text(size)}, but the first picture is {size_text(first)}")

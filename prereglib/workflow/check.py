@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeVar
 
-import numpy as np
-
 from prereglib.calibration.stereo_check import check_stereo
 from prereglib.catalog.anatomy import Anatomy
 from prereglib.errors import InputError
@@ -19,8 +17,11 @@ from prereglib.io.markups import read_curves, read_points
 from prereglib.io.pictures import read_mask
 from prereglib.io.recording import Recording, open_pictures, open_recording, stored_calibration
 from prereglib.io.shapes import read_shapes
-from prereglib.workflow.check_marks import check_marks, doubts_about_marks
+from prereglib.workflow.check_depth import check_stereo_depth
+from prereglib.workflow.check_marks import check_typed_poses, doubts_about_marks
+from prereglib.workflow.check_poses import log_in_step
 from prereglib.workflow.job import Job
+from prereglib.workflow.load import typed_starts
 from prereglib.workflow.prepare import check_ct, prepare_anatomy
 
 Arguments = ParamSpec("Arguments")
@@ -86,10 +87,13 @@ def _check(case: Case, broken: set[str], found: _Findings) -> None:
         annotations, faults = read_entries(case, recording, _names(case, anatomy, broken))
         found.add("error", *"\n".join(faults).splitlines())
         if anatomy and recording.calibration and not faults and not broken & {"anatomy", "annotations"}:
-            job = Job(anatomy, recording.rig, recording, annotations)
-            found.attempt(check_marks, job, case)
+            starts = typed_starts(case, anatomy, annotations)
+            job = Job(anatomy, recording.rig, recording, annotations, case.registration, starts=starts)
+            found.attempt(check_typed_poses, job, case)
+            if case.camera and case.camera.check_stereo:
+                found.attempt(check_stereo_depth, job, str(case.path))
             found.add("warning", *doubts_about_marks(job))
-            placed = job.marked_frames or any(entry.outline or entry.pose for entry in case.annotations)
+            placed = job.marked_frames or any(entry.outline for entry in case.annotations)
             if not placed and (case.annotations or recording.has_pictures):
                 found.add("error", f"{case.path}: no annotation has landmarks, a mask or traced lines to register")
 
@@ -132,8 +136,7 @@ def _names(case: Case, anatomy: Anatomy | None, broken: set[str]) -> Names | Non
         return None
     section = case.anatomy
     if anatomy:
-        structures = [name for model in anatomy.organs.values() for name in model.meshes]
-        return Names(section.organs, list(anatomy.landmarks), structures, [curve.label for curve in anatomy.curves])
+        return Names.of(anatomy)
     if section.model:
         return None
     landmarks = read_points(section.landmarks, section.coordinates) if section.landmarks else {}
@@ -142,9 +145,10 @@ def _names(case: Case, anatomy: Anatomy | None, broken: set[str]) -> Names | Non
 
 def _check_video(recording: Recording, poses: CameraPoses | None, case: Case, found: _Findings) -> None:
     if poses is not None:
-        times_s = recording.times_s[:: len(recording) // 100 + 1]
-        if (share := np.mean([poses.at(time_s) is not None for time_s in times_s])) < 0.9:
+        if (share := poses.along(recording.times_s)[1].mean()) < 0.9:
             found.add("warning", f"The pose log covers {share:.0%} of the video; see poses_offset_s under [camera].")
+        if recording.calibration:
+            found.add("warning", *log_in_step(poses, recording)[1])
     if len(recording.eyes) == 2 and recording.calibration and case.camera and case.camera.check_stereo:
         for frame in recording.sample_frames()[1:]:
             if fault := check_stereo(recording.frame(frame), recording.rig, recording.valid).fault:

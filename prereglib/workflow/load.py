@@ -9,17 +9,20 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from prereglib.catalog.anatomy import attach_marks
+from prereglib.catalog.anatomy import Anatomy, attach_marks
 from prereglib.errors import InputError
 from prereglib.fitting.fit import OrganFit
 from prereglib.io.anatomy import content_of, read_marks
-from prereglib.io.annotations import read_annotations
+from prereglib.io.annotations import Names, read_annotations
 from prereglib.io.camera_poses import read_camera_poses
 from prereglib.io.case import Case, load_case
-from prereglib.io.recording import open_recording
+from prereglib.io.recording import Recording, open_recording
 from prereglib.progress import Progress, silent
+from prereglib.registration.annotation import Annotation
 from prereglib.workflow.cache import cache_key
-from prereglib.workflow.check_marks import check_marks, doubts_about_marks
+from prereglib.workflow.check_depth import check_stereo_depth
+from prereglib.workflow.check_marks import check_typed_poses, doubts_about_marks
+from prereglib.workflow.check_poses import log_in_step
 from prereglib.workflow.job import Job
 from prereglib.workflow.prepare import named_network, prepare_models
 
@@ -77,16 +80,27 @@ def load_job(
             provenance={"model": models.record | {"network": None}, "output": case.output.model_dump()},
         )
         if recording is not None and (case.annotations or case.video or case.images):
-            job = _with_annotations(replace(job, rig=recording.rig, recording=recording), case, cache)
+            job = _with_annotations(job, case, recording, cache)
             if not job.marked_frames:
                 raise InputError(
                     f"{case.path}: no annotation has landmarks, a mask or traced lines, so there is nothing to register"
                 )
-            check_marks(job, case)
-            job = replace(job, anatomy=replace(job.anatomy, notes=[*job.anatomy.notes, *doubts_about_marks(job)]))
+            check_typed_poses(job, case)
+            job = checked_job(job, str(case.path), check_stereo=bool(case.camera and case.camera.check_stereo))
         job = with_networks(job, cache, progress)
         stack.pop_all()
     return job
+
+
+def checked_job(job: Job, source: str, *, check_stereo: bool) -> Job:
+    """The job once its marks, pictures and pose log have been compared, with the log in step and doubts as notes."""
+    if check_stereo:
+        check_stereo_depth(job, source)
+    poses, notes = job.camera_poses, doubts_about_marks(job)
+    if poses and job.recording and job.is_video and job.tracking.motion_prior:
+        poses, log_notes = log_in_step(poses, job.recording)
+        notes += log_notes
+    return replace(job, camera_poses=poses, anatomy=replace(job.anatomy, notes=[*job.anatomy.notes, *notes]))
 
 
 def input_paths(value: object, key: str = "") -> Iterator[tuple[str, Path]]:
@@ -106,43 +120,32 @@ def case_key(case: Case) -> str:
     return cache_key(content_of(case.model_dump(exclude={"anatomy": {"ct"}})), code=_RUNNING_CODE)
 
 
-def _with_annotations(job: Job, case: Case, cache: bool) -> Job:
-    assert job.recording is not None
-    anatomy = job.anatomy
-    annotations = read_annotations(
-        case,
-        job.recording,
-        landmarks=list(anatomy.landmarks),
-        structures=[name for model in anatomy.organs.values() for name in model.meshes],
-        curves=[curve.label for curve in anatomy.curves],
-    )
+def typed_starts(case: Case, anatomy: Anatomy, annotations: list[Annotation]) -> dict[int, dict[str, OrganFit]]:
+    """The poses that a case's entries give, by frame and organ."""
     starts: dict[int, dict[str, OrganFit]] = {}
+    for entry, annotation in zip(case.annotations, annotations, strict=True):
+        if entry.pose is not None and annotation.organ is not None:
+            weights = np.zeros(anatomy.organs[annotation.organ].modes.mode_count)
+            starts.setdefault(entry.frame, {})[annotation.organ] = OrganFit(np.array(entry.pose), weights, "doubtful")
+    return starts
+
+
+def _with_annotations(job: Job, case: Case, recording: Recording, cache: bool) -> Job:
+    annotations = read_annotations(case, recording, Names.of(job.anatomy))
     for index, (entry, annotation) in enumerate(zip(case.annotations, annotations, strict=True)):
-        if entry.pose is None and entry.outline is None:
-            continue
-        organ = annotation.organ
-        assert organ is not None
-        model = anatomy.organs[organ]
-        if entry.pose is not None:
-            fit = OrganFit(np.array(entry.pose), np.zeros(model.modes.mode_count), "doubtful")
-            starts.setdefault(entry.frame, {})[organ] = fit
-        if entry.outline is not None:
+        if entry.outline is not None and annotation.organ is not None:
             from prereglib.workflow.outlines import with_outline
 
-            picture, valid = job.images(entry.frame).get(entry.eye), job.recording.valid[entry.eye]
-            if picture is None:
-                raise InputError(
-                    f"{case.path}: annotations[{index + 1}].outline needs a picture of the {entry.eye} eye"
-                )
             annotations[index] = with_outline(
                 annotation,
                 entry.outline,
-                picture,
-                organ_labels=list(model.meshes),
-                valid=valid,
+                recording.picture(entry.frame, entry.eye),
+                organ_labels=list(job.anatomy.organs[annotation.organ].meshes),
+                valid=recording.valid[entry.eye],
                 use_cache=cache,
             )
-    return replace(job, annotations=annotations, starts=starts)
+    starts = typed_starts(case, job.anatomy, annotations)
+    return replace(job, rig=recording.rig, recording=recording, annotations=annotations, starts=starts)
 
 
 def with_networks(job: Job, cache: bool, progress: Progress) -> Job:
