@@ -176,9 +176,11 @@ def test_cuts_are_found_in_real_scans_and_seldom_in_whole_livers(shared):
 
 
 @coarse
-def test_a_mesh_saved_with_three_decimals_gives_the_very_same_surfaces():
-    shapes = meshes() | {"kidney": ellipsoid(count=4000)}
-    rounded = {name: Mesh(np.float32(mesh.vertices_mm.round(3)), mesh.faces) for name, mesh in shapes.items()}
+@pytest.mark.parametrize("decimals", [3, 6])
+def test_binary_meshes_saved_again_as_text_give_the_very_same_surfaces(decimals):
+    exact = meshes() | {"kidney": ellipsoid(count=4000)}
+    shapes = {name: Mesh(np.float32(mesh.vertices_mm).astype(float), mesh.faces) for name, mesh in exact.items()}
+    rounded = {name: Mesh(mesh.vertices_mm.round(decimals), mesh.faces) for name, mesh in shapes.items()}
     before, after = clean(shapes)[0].meshes, clean(rounded)[0].meshes
     for name in shapes:
         assert np.array_equal(before[name].vertices_mm, after[name].vertices_mm)

@@ -13,6 +13,7 @@ from prereglib.catalog.cleaning import clean_organs
 from prereglib.catalog.fill import sample
 from prereglib.catalog.imported import CorrespondingMeshes
 from prereglib.catalog.settings import GENERIC_LOADS, CatalogSettings, Load
+from prereglib.catalog.tissue import lay_out
 from prereglib.catalog.warp import warp_volume
 from prereglib.errors import InputError
 from prereglib.geometry.mesh import Mesh
@@ -101,6 +102,16 @@ def test_the_same_anatomy_and_seed_give_the_same_model_however_the_mesh_was_save
     assert np.array_equal(again.modes.modes_mm, published.modes.modes_mm)
     assert np.array_equal(again.surface.vertices_mm, published.surface.vertices_mm)
     assert not np.allclose(build(organs, "paper", seed=1).modes.mean_mm, published.modes.mean_mm)
+
+
+def test_a_rounding_error_moves_no_tissue_between_cells():
+    (organ,), _ = clean_organs({"kidney": ellipsoid(count=300)}, ["kidney"])
+    fills = []
+    for error_mm in (-1e-6, 1e-6):
+        tissue = lay_out(replace(organ, surface=Mesh(organ.surface.vertices_mm + error_mm, organ.surface.faces)))
+        assert tissue.volumes_mm3.sum() == pytest.approx(organ.surface.volume_mm3, rel=0.005)
+        fills.append(tissue.body.fill)
+    assert fills[0] == pytest.approx(fills[1], abs=1e-4)
 
 
 def test_an_organ_stays_put_where_it_is_held(organs):

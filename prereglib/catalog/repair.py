@@ -52,7 +52,8 @@ def manifold(mesh: Mesh) -> Mesh:
 
 def weld(mesh: Mesh) -> Mesh:
     """Merge coincident vertices, and drop the triangles that are then flat, repeated or back to back."""
-    steps = np.rint(mesh.vertices_mm.astype(float) * STEPS_PER_MM).astype(np.int64)
+    # Most files hold single precision, which a copy with six decimals then rounds back to.
+    steps = np.rint(mesh.vertices_mm.astype(np.float32).astype(float) * STEPS_PER_MM).astype(np.int64)
     first, merged = _unique_rows(steps)
     faces = merged[mesh.faces]
     faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]

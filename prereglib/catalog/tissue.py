@@ -1,5 +1,6 @@
 """A clean organ laid out on the simulation's grid."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,12 +8,14 @@ from scipy import ndimage
 
 from prereglib.catalog.elasticity import CellBody
 from prereglib.catalog.solid import CleanOrgan
-from prereglib.catalog.volume import lattice_around
+from prereglib.catalog.volume import Volume, lattice_around
 
 FULL_CELLS = 1100
 """The organ's volume, in cells."""
 MOST_GRID_NODES = 20_000
 MARGIN_CELLS = 2
+FAINTEST_FILL = 0.01
+"""Less than this is only the blur around the organ, unless the surface passes through the cell."""
 LEAST_FILL = 0.05
 """A cell that holds any tissue counts as this full, so that slivers cannot flap."""
 MOST_TUMOURS = 8
@@ -55,41 +58,44 @@ def lay_out(organ: CleanOrgan) -> Tissue:
     box_mm3 = np.ptp(surface.vertices_mm, axis=0).prod()
     spacing_mm = float(np.cbrt(max(surface.volume_mm3 / FULL_CELLS, box_mm3 / MOST_GRID_NODES)))
     grid = lattice_around(surface.vertices_mm, spacing_mm, MARGIN_CELLS)
-    cells = tuple(size - 1 for size in grid.values.shape)
-
-    def cells_of(points_mm: np.ndarray) -> np.ndarray:
-        return np.ravel_multi_index(tuple(grid.indices(points_mm).astype(int).T), cells, mode="clip")
-
-    inside = solid.values > 0.5
-    cell_of_voxel = cells_of(solid.positions_mm(np.argwhere(inside)))
-
-    def share_of(filled: np.ndarray) -> np.ndarray:
-        voxels = np.bincount(cell_of_voxel, filled[inside], np.prod(cells))
-        return voxels.reshape(cells) * solid.voxel_mm3 / spacing_mm**3
-
-    fill = share_of(inside)
-    used = fill > 0
-    used.flat[cells_of(surface.vertices_mm)] = True
+    fill = _cell_shares(solid, grid)
+    used = fill > FAINTEST_FILL
+    used[tuple(grid.indices(surface.vertices_mm).astype(int).T)] = True
     # A cell joined by no face would swing freely and swallow all the variance.
     pieces = ndimage.label(used)[0]
     used = pieces == np.bincount(pieces.ravel(), fill.ravel())[1:].argmax() + 1
     body = CellBody(grid.index_to_ct[:3, 3], spacing_mm, np.where(used, np.maximum(fill, LEAST_FILL), 0))
-
-    tumours = []
-    for name in organ.tumours:
-        lumps, count = ndimage.label(organ.masks[name] & inside)
-        indices = np.argwhere(lumps)
-        lump_of = lumps[lumps > 0]
-        for lump in range(1, count + 1):
-            own = indices[lump_of == lump]
-            radius_mm = float(np.cbrt(len(own) * solid.voxel_mm3 * 3 / (4 * np.pi)))
-            tumours.append((solid.positions_mm(own).mean(axis=0), radius_mm))
     centres_mm = surface.vertices_mm[surface.faces].mean(axis=1)
     return Tissue(
         organ,
         body,
-        {name: share_of(filled) for name, filled in organ.masks.items()},
+        {name: _cell_shares(solid.holding(solid.values * mask), grid) for name, mask in organ.masks.items()},
         body.lumped_mm3(fill),
         body.interpolation(centres_mm).T @ np.linalg.norm(surface.face_areas_mm2, axis=1),
-        sorted(tumours, key=lambda tumour: -tumour[1])[:MOST_TUMOURS],
+        sorted(_tumour_balls(organ), key=lambda tumour: -tumour[1])[:MOST_TUMOURS],
     )
+
+
+def _cell_shares(filled: Volume, grid: Volume) -> np.ndarray:
+    """How full each cell between the grid's nodes is. Both lattices run along the CT's axes.
+
+    A voxel is shared out between the cells that it overlaps. Giving it to one would let a rounding error move a
+    whole plane of voxels, and so change every mode.
+    """
+    shares = filled.values
+    low, high = grid.indices(filled.corners_mm[[0, -1]])
+    for axis in range(3):
+        edges = np.linspace(low[axis], high[axis], filled.values.shape[axis] + 1)
+        overlaps = np.diff(np.clip(edges[:, None] - np.arange(grid.values.shape[axis] - 1), 0, 1), axis=0)
+        shares = np.tensordot(shares, overlaps, axes=(0, 0))
+    return shares
+
+
+def _tumour_balls(organ: CleanOrgan) -> Iterator[tuple[np.ndarray, float]]:
+    """Each separate tumour's centre (3,), and the radius of a ball of its volume."""
+    solid = organ.solid
+    for name in organ.tumours:
+        lumps = ndimage.label(organ.masks[name] & (solid.values > 0.5))[0]
+        for indices in ndimage.value_indices(lumps, ignore_value=0).values():
+            points_mm = solid.positions_mm(np.column_stack(indices))
+            yield points_mm.mean(axis=0), float(np.cbrt(len(points_mm) * solid.voxel_mm3 * 3 / (4 * np.pi)))
