@@ -12,23 +12,26 @@ def silhouette(mesh: Mesh, vertices_mm: np.ndarray, camera: Camera) -> np.ndarra
     The edges that bound the front faces wind once around each layer of the surface. Counting their crossings
     along each row therefore fills the silhouette, exactly at pixel centres, without visiting the faces' pixels.
     """
-    u, v = camera.project(vertices_mm).T
-    a, b, c = mesh.faces.T
-    front = (u[b] - u[a]) * (v[c] - v[a]) < (v[b] - v[a]) * (u[c] - u[a])
-    ahead = vertices_mm[:, 2] > NEAR_MM
-    front &= ahead[a] | ahead[b] | ahead[c]
-    face, corner = np.nonzero(front[:, None] & ~np.append(front, False)[mesh.neighbours])
-    start, end = mesh.faces[face, corner], mesh.faces[face, (corner + 1) % 3]
+    # `take` and flat indices are several times quicker here than indexing, and the overlay calls this for every frame.
+    u, v = np.ascontiguousarray(camera.project(vertices_mm).T)
+    corners = np.ascontiguousarray(mesh.faces.T, np.intp)
+    (ua, ub, uc), (va, vb, vc) = u.take(corners), v.take(corners)
+    front = (ub - ua) * (vc - va) < (vb - va) * (uc - ua)
+    front &= (vertices_mm[:, 2] > NEAR_MM).take(corners).any(axis=0)
+    faces = np.flatnonzero(front)
+    place, corner = np.divmod(np.flatnonzero(~np.append(front, False).take(mesh.neighbours.take(faces, axis=0))), 3)
+    start, end = mesh.faces[faces[place], corner], mesh.faces[faces[place], (corner + 1) % 3]
 
-    start_row, end_row = np.ceil(v[[start, end]]).clip(0, camera.height).astype(int)
+    u_start, u_end, v_start, v_end = u[start], u[end], v[start], v[end]
+    start_row, end_row = np.ceil([v_start, v_end]).clip(0, camera.height).astype(int)
     counts = np.abs(end_row - start_row)
     edge = np.repeat(np.arange(len(counts)), counts)
-    rows = np.arange(len(edge)) + (np.minimum(start_row, end_row) - np.cumsum(counts) + counts)[edge]
-    start, end = start[edge], end[edge]
-    crossing = u[start] + (rows - v[start]) * (u[end] - u[start]) / (v[end] - v[start])
-    position = rows * camera.width + np.ceil(crossing).clip(0, camera.width).astype(int)
+    rows = np.arange(len(edge)) + (np.minimum(start_row, end_row) - np.cumsum(counts) + counts).take(edge)
+    u_start, across, v_start, down = np.take([u_start, u_end - u_start, v_start, v_end - v_start], edge, axis=1)
+    position = rows * camera.width + np.ceil(u_start + (rows - v_start) * across / down).clip(0, camera.width)
 
-    order = np.argsort(position)
-    covered = np.cumsum(np.where(v[end] > v[start], 1, -1)[order]) > 0
-    lengths = np.diff(position[order], prepend=0, append=camera.width * camera.height)
-    return np.repeat(np.append(False, covered), lengths).reshape(camera.height, camera.width)
+    # The last bit carries each crossing's direction through the sort.
+    crossings = np.sort(2 * position.astype(np.int32) + (down > 0))
+    covered = np.cumsum(2 * (crossings & 1) - 1) > 0
+    bounds = np.concatenate([[0], crossings // 2, [camera.width * camera.height]])
+    return np.repeat(np.append(False, covered), bounds[1:] - bounds[:-1]).reshape(camera.height, camera.width)
