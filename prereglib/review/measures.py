@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from prereglib.geometry.mesh import Mesh
 from prereglib.geometry.pose import transform
+from prereglib.io.frame_table import STATUSES
 from prereglib.io.results import Result
 from prereglib.io.truth import TrueClick, TrueMask, TruePoint
 from prereglib.progress import Progress, silent
@@ -17,16 +18,7 @@ from prereglib.review.evaluation import MISLEADING_MM, ClickError, Overlap, Targ
 def target_errors(result: Result, points: Sequence[TruePoint]) -> TargetErrors:
     """A frame that has no result counts as lost."""
     frames, slots = np.unique([point.frame for point in points], return_inverse=True)
-    found = {frame: result.frames[frame].targets for frame in frames.tolist() if frame in result.frames}
-    errors_mm, radii_mm = np.full((2, len(points)), np.nan)
-    good = np.zeros(len(points), bool)
-    for index, point in enumerate(points):
-        if point.frame in found and (target := found[point.frame][point.name]).status != "lost":
-            errors_mm[index], radii_mm[index] = (
-                np.linalg.norm(target.position_mm - point.position_mm),
-                target.radius95_mm,
-            )
-            good[index] = target.status == "good"
+    errors_mm, radii_mm, good = _compared(result, points)
     in_view, names = np.array([point.in_view for point in points]), np.array([point.name for point in points])
     used = in_view & np.isfinite(errors_mm)
 
@@ -59,6 +51,24 @@ def target_errors(result: Result, points: Sequence[TruePoint]) -> TargetErrors:
     )
 
 
+def _compared(result: Result, points: Sequence[TruePoint]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each true point: our error and our radius, which are NaN if it is lost, and whether it is called good."""
+    records, organs = result.frames.records, list(result.anatomy.organs)
+    row_of = {frame: row for row, frame in enumerate(records["frame"].tolist())}
+    column_of = {name: column for column, name in enumerate(result.anatomy.targets)}
+    organ_of = np.array([organs.index(target.organ) for target in result.anatomy.targets.values()])
+    rows = np.array([row_of.get(point.frame, -1) for point in points])
+    columns = np.array([column_of[point.name] for point in points])
+    codes = np.where(rows >= 0, records["status"][rows, organ_of[columns]], STATUSES.index("lost"))
+    misses_mm = records["target_mm"][rows, columns] - np.array([point.position_mm for point in points])
+    lost = codes == STATUSES.index("lost")
+    return (
+        np.where(lost, np.nan, np.linalg.norm(misses_mm, axis=1)),
+        np.where(lost, np.nan, records["target_radius95_mm"][rows, columns]),
+        codes == STATUSES.index("good"),
+    )
+
+
 def click_error(result: Result, click: TrueClick) -> ClickError | None:
     """How far a target or landmark lies from its click, unless its organ is lost."""
     anatomy, camera = result.anatomy, result.rig[click.eye]
@@ -83,7 +93,7 @@ def overlaps(result: Result, masks: Sequence[TrueMask], progress: Progress = sil
         if _lost(result, mask.frame, result.organ_of(mask.structure)) or not (true & known).any():
             continue
         found = result.mask(mask.structure, mask.frame, mask.eye)
-        dice = 2 * np.sum(found & true & known) / (np.sum(found & known) + np.sum(true & known))
+        dice = 2 * np.count_nonzero(found & true & known) / np.count_nonzero([found & known, true & known])
         figures.setdefault((mask.structure, mask.eye), []).append((dice, *_contour(result, mask, found, true, known)))
 
     def mean(values: np.ndarray) -> float | None:
@@ -103,10 +113,10 @@ def _contour(
     result: Result, mask: TrueMask, found: np.ndarray, true: np.ndarray, known: np.ndarray
 ) -> tuple[float, float]:
     """The mean distance from the true outline to ours, in px and in mm. Where the known part ends is no outline."""
-    ours_px = np.argwhere(_edge(found))[:, ::-1]
+    ours_px = _pixels(_edge(found))
     # A mask's author and our valid region never quite agree on where a field stop or a tool begins.
     clear = cv2.erode(known.view(np.uint8), np.ones((2 * max(known.shape[1] // 160, 2) + 1,) * 2, np.uint8)) > 0
-    true_px = np.argwhere(_edge(true) & clear)[:, ::-1]
+    true_px = _pixels(_edge(true) & clear)
     if not (len(ours_px) and len(true_px)):
         return np.nan, np.nan
     distances_px, nearest = KDTree(ours_px).query(true_px)
@@ -123,3 +133,8 @@ def _contour(
 
 def _edge(mask: np.ndarray) -> np.ndarray:
     return cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)) > 0
+
+
+def _pixels(mask: np.ndarray) -> np.ndarray:
+    """(N, 2): the column and row of each marked pixel."""
+    return np.column_stack(np.divmod(np.flatnonzero(mask), mask.shape[1])[::-1])

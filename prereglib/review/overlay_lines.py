@@ -12,10 +12,12 @@ _SHADOW = (20, 20, 20)
 
 def outlines_px(mask: np.ndarray) -> list[np.ndarray]:
     """The mask's edges as lines (N, 2) of points about a pixel apart. Where it runs out of the picture, so do they."""
-    pad = 8
-    padded = cv2.copyMakeBorder(mask.view(np.uint8), pad, pad, pad, pad, cv2.BORDER_REPLICATE)
+    left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+    left, top, pad = max(left - 1, 0), max(top - 1, 0), 8
+    window = mask[top : top + height + 2, left : left + width + 2].view(np.uint8)
+    padded = cv2.copyMakeBorder(window, pad, pad, pad, pad, cv2.BORDER_REPLICATE)
     lines = []
-    for contour in cv2.findContours(padded, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE, offset=(-pad, -pad))[0]:
+    for contour in cv2.findContours(padded, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE, offset=(left - pad, top - pad))[0]:
         wrapped = contour[np.arange(-4, len(contour) + 5) % len(contour), 0].astype(np.float32)
         smooth = cv2.blur(wrapped, (1, 7))[3:-3]
         along = smooth[2:] - smooth[:-2]

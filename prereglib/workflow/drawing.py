@@ -1,25 +1,19 @@
-"""Going through a result with its pictures, and writing its overlay and masks frame by frame."""
+"""Going through a result with its pictures, and writing its masks frame by frame."""
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
 
-import cv2
 import numpy as np
 
 from prereglib.io.case import Case, load_case
 from prereglib.io.frames import Images, Recording
-from prereglib.io.pictures import encode_mask, write_picture
+from prereglib.io.pictures import encode_mask
 from prereglib.io.recording import open_recording
 from prereglib.io.results import FrameResult, Result
 from prereglib.io.results_folder import file_name
-from prereglib.io.video_writer import VideoWriter
-from prereglib.review.burned_text import shareable
-from prereglib.review.overlay import Overlay, OverlayStyle
 from prereglib.review.report import key_frames
 from prereglib.threads import thread_count
 from prereglib.workflow.job import Job
@@ -27,7 +21,6 @@ from prereglib.workflow.job import Job
 FrameWriter = Callable[[FrameResult, Images], None]
 
 _WAITING_FRAMES = 8
-_BLANK_LEVEL = 64
 
 
 @contextmanager
@@ -69,52 +62,6 @@ def write_masks(folder: Path, result: Result, found: FrameResult) -> None:
                 path = folder / "masks" / file_name(eye) / file_name(name) / f"{found.frame:06d}.png"
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(encode_mask(result.mask(name, found.frame, eye)))
-
-
-class OverlayWriter:
-    """Takes frames in order, and writes the eyes side by side: as one video, or as a picture for each still.
-
-    A video is shrunk by a whole factor to at most `width_px` an eye, and appears when the `with` block ends.
-    """
-
-    def __init__(
-        self, folder: Path, result: Result, style: OverlayStyle | None, fps: float, width_px: int | None = None
-    ) -> None:
-        self._folder, self._result, self._style = folder, result, style
-        left, is_video = result.rig["left"], result.kind == "video"
-        factor = -(-left.width // width_px) if width_px and is_video else 1
-        self._size = left.width // factor, left.height // factor
-        self._valid = {eye: self._shrunk(valid * np.uint8(255)) == 255 for eye, valid in result.valid.items()}
-        self._video = VideoWriter(folder / "overlay.mp4", fps) if is_video else None
-        self._start_s: float | None = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *failure: Any) -> None:
-        if self._video:
-            self._video.__exit__(*failure)
-
-    def __call__(self, found: FrameResult, images: Images) -> None:
-        drawn = cv2.hconcat([self._draw(found, eye, images.get(eye)) for eye in images or self._result.rig])
-        if self._video:
-            self._start_s = found.time_s if self._start_s is None else self._start_s
-            self._video.write(drawn, found.time_s - self._start_s)
-        else:
-            write_picture(self._folder / f"overlay-{found.frame:06d}.jpg", drawn)
-
-    @cached_property
-    def _overlay(self) -> Overlay:
-        """Made late, since the tools' colours are known only once the first frame is done."""
-        return Overlay.of(self._result, self._style)
-
-    def _draw(self, found: FrameResult, eye: str, picture: np.ndarray | None) -> np.ndarray:
-        ground = np.full((*self._size[::-1], 3), _BLANK_LEVEL, np.uint8) if picture is None else self._shrunk(picture)
-        return self._overlay.draw(shareable(ground, self._valid.get(eye)), eye, found.fits, found.radius95_mm)
-
-    def _shrunk(self, picture: np.ndarray) -> np.ndarray:
-        # Halving bilinearly averages the same pixels as INTER_AREA, which is slow at other factors.
-        return cv2.resize(picture, self._size, interpolation=cv2.INTER_LINEAR)
 
 
 @contextmanager

@@ -64,6 +64,8 @@ def write_transforms(folder: Path, result: Result, frame: int) -> None:
     """
     import SimpleITK as sitk
 
+    from prereglib.io.anatomy_volumes import utf8_paths
+
     for model, fit in _found(result, frame):
         targets_mm = [point.position_mm for point in result.anatomy.targets.values() if point.organ == model.name]
         field = _fine_field(model, fit, np.vstack([*(mesh.vertices_mm for mesh in model.meshes.values()), *targets_mm]))
@@ -77,7 +79,8 @@ def write_transforms(folder: Path, result: Result, frame: int) -> None:
             path = folder / "transforms" / direction / file_name(model.name) / f"{frame:06d}.h5"
             path.parent.mkdir(parents=True, exist_ok=True)
             try:
-                sitk.WriteTransform(sitk.CompositeTransform(chain), str(path))
+                with utf8_paths():
+                    sitk.WriteTransform(sitk.CompositeTransform(chain), str(path))
             except RuntimeError as error:
                 raise OSError(f"{path.name} could not be written under {folder}") from error
 
@@ -89,7 +92,6 @@ def _found(result: Result, frame: int) -> Iterator[tuple[OrganModel, OrganFit]]:
 
 def _fine_field(model: OrganModel, fit: OrganFit, points_mm: np.ndarray) -> "sitk.Image":
     """The displacement on a subdivided grid, which holds the points both before and after they move."""
-
     from prereglib.catalog.images import to_image
     from prereglib.catalog.warp import displacement_field
 

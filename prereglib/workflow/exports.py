@@ -20,6 +20,7 @@ from prereglib.workflow import drawing, export_geometry
 from prereglib.workflow.cache import cache_key
 from prereglib.workflow.export_kinds import EXPORT_KINDS
 from prereglib.workflow.job import Job
+from prereglib.workflow.overlay_files import overlay_writer
 
 
 def export(
@@ -135,7 +136,7 @@ def _write_pictures(
                 raise InputError(
                     "the overlay needs the recording, which a result does not hold; name the case with --case"
                 )
-            writers.append(stack.enter_context(drawing.OverlayWriter(folder, result, style, recording.fps)))
+            writers.append(stack.enter_context(overlay_writer(folder, result, style, recording.fps)))
         if "masks" in kinds:
             writers.append(lambda found, images: drawing.write_masks(folder, result, found))
         if "labels" in kinds:

@@ -20,10 +20,11 @@ from prereglib.io.results_tables import write_poses, write_summary, write_target
 from prereglib.progress import Progress, silent
 from prereglib.review.report import key_frames, write_report
 from prereglib.threads import thread_count
-from prereglib.workflow.drawing import OverlayWriter, in_background, key_pictures, replay, write_masks
+from prereglib.workflow.drawing import in_background, key_pictures, replay, write_masks
 from prereglib.workflow.export_geometry import write_catalog_meshes, write_displacement, write_meshes
 from prereglib.workflow.job import Job
 from prereglib.workflow.load import case_key, input_paths, load_job, open_case
+from prereglib.workflow.overlay_files import overlay_writer
 
 _OWNER = "result"
 _DECODED_PICTURES = 16
@@ -173,7 +174,7 @@ def _write(
     with ExitStack() as stack:
         fps, draw = job.recording.fps if job.recording else 1.0, None
         if settings.overlay_width and shown:
-            draw = stack.enter_context(OverlayWriter(folder, result, None, fps, settings.overlay_width))
+            draw = stack.enter_context(overlay_writer(folder, result, None, fps, settings.overlay_width))
         submit = stack.enter_context(in_background(write))
         for found, images in frames:
             submit(found, images)
