@@ -2,21 +2,25 @@ cmake_minimum_required(VERSION 3.20.6...3.28.0 FATAL_ERROR)
 
 project(PreRegExtension)
 
-# The catalogue entry is the one place that names the repository.
-file(READ ${PROJECT_NAME}.json entry)
-string(JSON repository GET "${entry}" scm_url)
-string(JSON revision GET "${entry}" scm_revision)
-string(REGEX REPLACE "\\.git$" "" repository "${repository}")
-
-set(EXTENSION_HOMEPAGE "${repository}#readme")
 set(EXTENSION_CATEGORY "IGT")
 set(EXTENSION_CONTRIBUTORS "The PreRegExtension authors")
 set(EXTENSION_DESCRIPTION "Shows where a hidden tumour lies in laparoscopic video, from a segmented CT. For research only.")
-set(EXTENSION_ICONURL "${repository}/raw/${revision}/PreRegExtension.png")
-set(EXTENSION_SCREENSHOTURLS "${repository}/raw/${revision}/docs/images/slicer-tracking.png")
 set(EXTENSION_DEPENDS "NA")
 set(EXTENSION_LICENSE_FILE ${CMAKE_CURRENT_SOURCE_DIR}/LICENSE.txt)
 set(EXTENSION_README_FILE ${CMAKE_CURRENT_SOURCE_DIR}/README.md)
+
+# Slicer's catalogue builds from a clone of the public repository, whose address gives the extension's links.
+execute_process(
+  COMMAND git remote get-url origin
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+  OUTPUT_VARIABLE origin OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET
+  )
+if(origin MATCHES "^https://[^@]+$")
+  string(REGEX REPLACE "\\.git$" "" repository "${origin}")
+  set(EXTENSION_HOMEPAGE "${repository}#readme")
+  set(EXTENSION_ICONURL "${repository}/raw/HEAD/PreRegExtension.png")
+  set(EXTENSION_SCREENSHOTURLS "${repository}/raw/HEAD/docs/images/slicer-tracking.png")
+endif()
 
 find_package(Slicer REQUIRED)
 include(${Slicer_USE_FILE})

@@ -83,9 +83,10 @@ class ContourRegistrationWidget(PicturePanel):
             logic.unpairLandmark(pair.name)
 
         section.on_refresh(self.showGuide)
+        section.show_when(logic.landmarkNames, ui.skipButton, ui.unpairButton)
         section.placer(ui.pairButton, lambda: logic.marks("landmarks"), lambda: waits() or logic.waitingFor("marks"))
-        section.button(ui.skipButton, logic.skipLandmark, waits)
-        section.button(ui.unpairButton, unpair, waits)
+        section.button(ui.skipButton, logic.skipLandmark)
+        section.button(ui.unpairButton, unpair)
         section.table(ui.pairTable, lambda: [self.pairRow(pair) for pair in logic.landmarkPairs()])
         ui.pairTable.connect(
             "cellClicked(int,int)", lambda: section.attempt(logic.setValue, "landmark", selected().name)
@@ -97,12 +98,14 @@ class ContourRegistrationWidget(PicturePanel):
         return pair.name, pixel, "" if pair.residualPx is None else f"{pair.residualPx:.1f} px"
 
     def showGuide(self) -> None:
-        name = self.logic.nextLandmark()
-        if name:
-            guide = f"Next: click {name} in the picture. It is highlighted in the 3D view."
+        name, pairing = self.logic.nextLandmark(), self.placing.is_for(self.ui.pairButton)
+        if name and pairing:
+            guide = f"Next: click {name} in the {self.logic.value('eye')} picture. It is highlighted in the 3D view."
+        elif name:
+            guide = f"Press Pair landmarks to place {name}." if self.logic.source() else ""
         else:
             guide = "Every landmark is paired. Drag a point to correct it." if self.logic.landmarkNames() else ""
-            if self.placing.is_for(self.ui.pairButton):
+            if pairing:
                 self.placing.stop()
         show_text(self.ui.guideLabel, guide)
 

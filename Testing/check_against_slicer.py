@@ -2,9 +2,9 @@
 
     python Testing/check_against_slicer.py SLICER_SOURCE CTK_SOURCE
 
-It compares the test host's stand-in widgets with the real headers, runs Slicer's drag-and-drop search on this
-checkout, builds and installs the CMake project with Slicer's real macros, and then opens each panel from the installed
-layout on Slicer's real base classes. It needs CMake 3.28, make, and a C and C++ compiler for CMake to find.
+It compares the test host's stand-ins and the extension's MRML calls with the real headers, runs Slicer's drag-and-drop
+search on this checkout, builds and installs the CMake project with Slicer's real macros, and then opens each panel from
+the installed layout on Slicer's real base classes. It needs CMake 3.28, make, and a C and C++ compiler.
 """
 
 import argparse
@@ -60,24 +60,50 @@ endforeach()
 """
 
 
-def compare_widgets(sources):
+def header_of(name, sources):
+    return next(path for source in sources for path in source.rglob(name + ".h")).read_text(encoding="utf-8")
+
+
+def compare_stand_ins(sources):
+    from slicer_host.application import SegmentEditor
+    from slicer_host.views import LayoutManager
     from slicer_host.widgets import STAND_INS
 
-    for name, stand_in in STAND_INS.items():
-        header = next(path for source in sources for path in source.rglob(name + ".h")).read_text(encoding="utf-8")
-        parent = "Q_PROPERTY(QString text " if ": public QAbstractButton" in header else ""
+    stand_ins = STAND_INS | {"qMRMLLayoutManager": LayoutManager, "qMRMLSegmentEditorWidget": SegmentEditor}
+    for name, stand_in in stand_ins.items():
+        header = header_of(name, sources)
+        inherited = "Q_PROPERTY(QString text " if ": public QAbstractButton" in header else ""
         for member, value in vars(stand_in).items():
             if member.startswith("_") or member.endswith("Event") or member == "staticMetaObject":
                 continue
-            kind = type(value).__name__
+            kind = type(value).__name__.lower()
             pattern = {
-                "Property": rf"Q_PROPERTY\(\s*\S+ {member} ",
-                "Signal": rf"(?s)(signals|Q_SIGNALS):.*void {member}\(",
+                "property": rf"Q_PROPERTY\(\s*\S+ {member} ",
+                "signal": rf"(?s)(signals|Q_SIGNALS):.*void {member}\(",
                 "function": rf"Q_INVOKABLE .* {member}\(|(?s:public (slots|Q_SLOTS):.* {member}\()",
                 "int": rf"\b{member}\s*= 0x0*{value if kind == 'int' else 0:x},",
             }[kind]
-            assert re.search(pattern, header + parent), f"{name} has no {kind} {member} that Python can reach"
-    print(f"The {len(STAND_INS)} stand-in widgets offer nothing that the real headers lack.")
+            assert re.search(pattern, header + inherited), f"{name} has no {kind} {member} that Python can reach"
+    print(f"The {len(stand_ins)} stand-ins offer nothing that the real headers lack.")
+
+
+def compare_mrml_calls(slicer_source):
+    """The tests run on one release's MRML, so look for each name that they use in this release's headers."""
+    import slicer
+    import vtk
+
+    def members(module):
+        return {member for name in dir(module) if name.startswith("vtk") for member in dir(getattr(module, name))}
+
+    files = [*CHECKOUT.glob("prereglib/scene/**/*.py"), *CHECKOUT.glob("prereglib/panels/*.py")]
+    code = "".join(path.read_text(encoding="utf-8") for path in files + [CHECKOUT / m / f"{m}.py" for m in MODULES])
+    used = set(re.findall(r"\.([A-Z]\w+)", code)) & (members(slicer) - members(vtk))
+    headers = [path for folder in ("Libs", "Modules", "Base") for path in (slicer_source / folder).rglob("vtk*.h")]
+    declared = set(re.findall(r"\w+", "".join(path.read_text("utf-8", "replace") for path in headers)))
+    # A macro declares `GetName` and `SetName` from `Name`.
+    absent = [name for name in used if not {name, re.sub("^[GS]et", "", name)} & declared]
+    assert not absent, f"This Slicer lacks {absent}"
+    print(f"All {len(used)} MRML methods and constants in use are in this Slicer's headers.")
 
 
 def drop_the_checkout(slicer_source):
@@ -137,7 +163,8 @@ def main():
     parser.add_argument("slicer_source", type=lambda text: Path(text).resolve())
     parser.add_argument("ctk_source", type=lambda text: Path(text).resolve())
     sources = parser.parse_args()
-    compare_widgets([sources.slicer_source, sources.ctk_source])
+    compare_stand_ins([sources.slicer_source, sources.ctk_source])
+    compare_mrml_calls(sources.slicer_source)
     drop_the_checkout(sources.slicer_source)
     with tempfile.TemporaryDirectory() as folder:
         installed = install(sources.slicer_source, sources.ctk_source, Path(folder))

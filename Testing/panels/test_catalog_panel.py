@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import slicer
 from PySide6 import QtWidgets
 from slicer_host import pythonqt, widgets
@@ -122,6 +123,7 @@ def test_with_two_organs_the_user_chooses_which_a_tumour_follows_and_which_to_wo
     user.enter("modesBox", 8)
     user.run("buildButton")
     assert list(user.logic.organNodes("liver").models) == ["liver", "tumour"]
+    assert user.view("Red").pixel_at((0, 0, 0)) == pytest.approx((320, 240), abs=3)
     user.enter("organCombo", "liver")
     user.enter("shapeSlider", 1)
     assert user.logic.weights("liver").any()

@@ -1,7 +1,6 @@
 """What Slicer asks of each module."""
 
 import ast
-import json
 import re
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,6 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 import slicer
+from PySide6.QtWidgets import QPushButton, QWidget
+from slicer_host import pythonqt
 from slicer_host.application import CHECKOUT, MODULES
 
 WIDGET_FILES = [*(CHECKOUT / "prereglib" / "panels").glob("*.py"), *(CHECKOUT / m / f"{m}.py" for m in MODULES)]
@@ -21,8 +22,6 @@ def test_the_self_test_passes(user, name):
 
 @pytest.mark.parametrize("name", MODULES)
 def test_in_an_empty_scene_every_disabled_button_says_what_it_waits_for(user, name):
-    from PySide6.QtWidgets import QPushButton
-
     user.open(name)
     buttons = [user.find(each) for each in vars(user.panel.ui) if each.endswith("Button")]
     disabled = [each for each in buttons if isinstance(each, QPushButton) and each.isVisible() and not each.isEnabled()]
@@ -49,9 +48,12 @@ def test_cmake_ships_every_resource(name):
     assert listed == {path.relative_to(CHECKOUT / name).as_posix() for path in (CHECKOUT / name).glob("Resources/*/*")}
 
 
-def test_the_catalogue_entry_is_named_after_the_project():
-    [project] = re.findall(r"^project\((\w+)\)", (CHECKOUT / "CMakeLists.txt").read_text(), re.MULTILINE)
-    assert json.loads((CHECKOUT / f"{project}.json").read_text())["category"] == "IGT"
+@pytest.mark.parametrize("name", MODULES)
+def test_the_forms_set_only_properties_that_their_widgets_have(user, name):
+    user.open(name)
+    for widget in pythonqt.unwrap(user.panel.parent).findChildren(QWidget):
+        invented = [each.toStdString() for each in widget.dynamicPropertyNames()]
+        assert all(each.startswith("_") for each in invented), widget.objectName()
 
 
 def test_only_one_file_calls_the_desktop_application():

@@ -44,7 +44,7 @@ def test_pairing_is_guided_shows_residuals_and_can_be_undone(registering, kidney
     user.click_pixel(clicks["L6"] + [0, 150])
     assert float(user.rows("pairTable")[5][2].removesuffix(" px")) > 3 * before_px
     user.press("undoButton")
-    assert "click L6 in the picture" in user.reads()
+    assert "click L6 in the left picture" in user.reads()
 
     user.select_row("pairTable", "L2")
     user.press("unpairButton")

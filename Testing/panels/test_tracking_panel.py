@@ -57,12 +57,15 @@ def test_a_tracked_video_is_reviewed_corrected_evaluated_and_exported(tracking, 
     assert "tumour-centre" in (tmp_path / "report.html").read_text(encoding="utf-8")
     user.press("masksExportBox")
     user.press("thisFrameBox")
-    user.run("exportButton", tmp_path / "exports")
+    user.run("exportButton", tmp_path)
     assert {path.name for path in (tmp_path / "exports").rglob("*.png")} == {f"{logic.frame():06d}.png"}
-    user.run("saveResultsButton", tmp_path / "results")
+    user.run("exportButton", tmp_path)
+    assert f"Exported to {tmp_path / 'exports-2'}" in user.reads()
+    user.run("saveResultsButton", tmp_path)
     assert (tmp_path / "results" / "targets.csv").is_file()
-    user.run("saveCaseButton", tmp_path / "case")
-    assert (tmp_path / "case" / "case.toml").is_file()
+    (tmp_path / "empty").mkdir()
+    user.run("saveCaseButton", tmp_path / "empty")
+    assert (tmp_path / "empty" / "case.toml").is_file()
 
 
 def test_sequences_in_the_scene_are_marked_and_tracked(tracking, kidney_clip):

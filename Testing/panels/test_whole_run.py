@@ -71,7 +71,7 @@ def test_clicking_through_the_panels_agrees_with_prereg_run(user, kidney_clip, t
     user.run("loadCalibrationButton", folder / "calibration.yaml")
     user.press("pairButton")
     for name in kidney_clip.landmarks_ct_mm:
-        assert f"click {name} in the picture" in user.reads()
+        assert f"click {name} in the left picture" in user.reads()
         if name in marks.clicks_px:
             user.click_pixel(marks.clicks_px[name])
         else:

@@ -24,7 +24,8 @@ def _module(name, **members):
 class SegmentEditor:
     """Only remembers what it was given."""
 
-    segmentation = volume = None
+    def __init__(self):
+        self.segmentation = self.volume = None
 
     def setSegmentationNode(self, node):
         self.segmentation = node

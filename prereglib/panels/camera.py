@@ -1,5 +1,6 @@
 """The form for the scope: its calibration and its valid region."""
 
+import itertools
 from typing import Any
 
 from prereglib.panels import desktop, layouts
@@ -39,13 +40,15 @@ class CameraForm:
         board.table_node(ui.calibrationTable, "calibrationTable")
 
     def _load_calibration(self) -> None:
-        if not self._ui.calibrationPairBox.checked:
-            if path := desktop.ask_file("Load a calibration"):
-                self._logic.loadCalibration(path)
-        elif (left := desktop.ask_file("The left eye's calibration")) and (
-            right := desktop.ask_file("The right eye's calibration")
-        ):
-            self._logic.loadCalibration(left, right)
+        if self._ui.calibrationPairBox.checked:
+            titles = ["The left eye's calibration", "The right eye's calibration"]
+        else:
+            titles = ["Load a calibration"]
+        paths = list(itertools.takewhile(bool, map(desktop.ask_file, titles)))
+        if len(paths) == len(titles):
+            self._logic.loadCalibration(*paths)
+            # The recording is settled, and the marks need the room.
+            self._ui.recordingSection.collapsed = bool(self._logic.source()) and self._logic.calibrationFits()
 
     def _choose_board_source(self) -> None:
         browse = browse_for_folders if self._ui.boardFoldersBox.checked else browse_for_files

@@ -40,7 +40,7 @@ class CaseForm:
             self.section.run(self._logic.openCase(path, wait=False), lambda _: self._panel.show_anatomy())
 
     def _save_case(self) -> None:
-        if folder := desktop.ask_folder("Folder for the case"):
+        if folder := desktop.ask_empty_folder("Where to save the case", "case"):
             job = self._logic.saveCase(folder, wait=False)
             self.section.run(job, lambda path: self.section.status.say(f"Saved {path}."))
 

@@ -1,5 +1,6 @@
 """Every call that needs the desktop application. Each follows the source of Slicer 5.10 and 5.12 named beside it."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -73,6 +74,15 @@ def ask_new_file(title: str, suggested_name: str) -> Path | None:
 
 def ask_folder(title: str) -> Path | None:
     return _chosen(qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), title, setting("LastFolder")))
+
+
+def ask_empty_folder(title: str, name: str) -> Path | None:
+    """The folder that the user picks if it is empty, or else a new one in it: `name`, `name-2` and so on."""
+    picked = ask_folder(title)
+    if picked is None or not any(picked.glob("*")):
+        return picked
+    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+    return next(picked / each for each in names if not (picked / each).exists())
 
 
 def open_in_browser(path: Path) -> None:

@@ -8,6 +8,7 @@ import slicer
 from prereglib.panels import desktop
 
 MONO, STEREO = 7411, 7412  # Slicer's own layouts are numbered below 100.
+_CT_VIEW_GROUP = 0
 
 
 def _view(kind: str, tag: str, **properties: str) -> str:
@@ -49,6 +50,17 @@ def reset_views(logic: Any) -> None:
     show_eyes(logic)
     desktop.fit_views()
     logic.showViews()
+
+
+def centre_on_organ(logic: Any) -> None:
+    """Fits every view, and moves the CT's slices into the organ."""
+    logic.showViews()
+    desktop.fit_views()
+    bounds = [0.0] * 6
+    next(iter(logic.organNodes().models.values())).GetRASBounds(bounds)
+    centre_ras = [(low + high) / 2 for low, high in zip(bounds[::2], bounds[1::2], strict=True)]
+    slices = slicer.vtkMRMLSliceNode
+    slices.JumpAllSlices(slicer.mrmlScene, *centre_ras, slices.CenteredJumpSlice, _CT_VIEW_GROUP)
 
 
 def leave_eyes() -> None:

@@ -8,7 +8,7 @@ import qt
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 
-from prereglib.panels import desktop
+from prereglib.panels import desktop, layouts
 from prereglib.panels.case import CaseForm
 from prereglib.panels.first_use import FirstUseForm
 from prereglib.panels.jobs import JobWatcher
@@ -83,8 +83,7 @@ class Panel(ScriptedLoadableModuleWidget):
 
     def show_anatomy(self) -> None:
         """Centres the views on a new organ model and its CT."""
-        self.logic.showViews()
-        desktop.fit_views()
+        layouts.centre_on_organ(self.logic)
         if self._entered:
             self.arrange()
 

@@ -68,7 +68,7 @@ class ReviewForm:
         return [kind for kind, box in self._export_boxes.items() if box.checked]
 
     def _export_chosen(self) -> None:
-        if folder := desktop.ask_folder("Folder for the exports"):
+        if folder := desktop.ask_empty_folder("Where to export", "exports"):
             frames = [self._logic.frame()] if self._ui.thisFrameBox.checked else None
             job = self._logic.export(folder, self._ticked_kinds(), frames=frames, wait=False)
             self._export.run(job, lambda _: self._export.status.say(f"Exported to {folder}."))
@@ -78,6 +78,6 @@ class ReviewForm:
             self._export.run(self._logic.writeReport(path, wait=False), lambda _: desktop.open_in_browser(path))
 
     def _save_results(self) -> None:
-        if folder := desktop.ask_folder("Folder for the results"):
+        if folder := desktop.ask_empty_folder("Where to save the results", "results"):
             job = self._logic.saveResults(folder, wait=False)
             self._export.run(job, lambda _: self._export.status.say(f"Saved the results in {folder}."))
