@@ -81,6 +81,14 @@ class Variants:
 
         self._packed(interleave, layout="interleaved", pixels="yuv444p")
 
+    def compressed_interlaced(self):
+        for eye in ("left", "right"):
+            pictures = [images[eye].copy() for images in self.clip]
+            for picture, later in zip(pictures, self.clip[1:], strict=False):
+                picture[1::2] = later[eye][1::2]
+            self._encode(f"{eye}.mov", pictures, pixels="yuv422p")
+        self.tables["video"] = {"left": "left.mov", "right": "right.mov"}
+
     def compressed_ten_bit_turned(self):
         for eye in ("left", "right"):
             pictures = [np.ascontiguousarray(np.rot90(images[eye], -1)) for images in self.clip]

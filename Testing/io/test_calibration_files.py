@@ -144,3 +144,17 @@ def test_real_files_of_every_format(shared, files, keys, fx, shift_mm):
     rig = read_calibration([shared / "data/calibration" / file for file in files], **keys)
     assert fx is None or rig["left"].matrix[0, 0] == pytest.approx(fx, abs=1e-3)
     assert (rig["right"].left_to_eye[0, 3] if "right" in rig else None) == pytest.approx(shift_mm, abs=2e-3)
+
+
+@pytest.mark.parametrize("suffix", ["yml", "xml", "json"])
+def test_a_file_with_opencvs_own_comments_and_odd_values_is_read(tmp_path, suffix):
+    storage = cv2.FileStorage(f".{suffix}", cv2.FILE_STORAGE_WRITE | cv2.FILE_STORAGE_MEMORY)
+    storage.write("calibration_time", "Mon 4: 10:30")
+    storage.writeComment("flags: +fix_k4")
+    storage.write("camera_matrix", np.array([[500.0, 0, 320], [0, 505, 240], [0, 0, 1]]))
+    storage.writeComment("a set of 6-tuples", append=True)
+    storage.write("distortion_coefficients", np.array([[-0.1, 1e-7, 0, 0, 0]]).T)
+    storage.write("error", np.nan)
+    (tmp_path / f"camera.{suffix}").write_text(storage.releaseAndGetString())
+    camera = read_calibration(tmp_path / f"camera.{suffix}", size=(640, 480))["left"]
+    assert [*camera.matrix.diagonal(), *camera.distortion[:2]] == [500, 505, 1, -0.1, 1e-7]

@@ -138,3 +138,15 @@ def test_files_written_by_slicer_itself(tmp_path, suffix, system):
     storage.SetFileName(str(tmp_path / f"points{suffix}"))
     assert storage.WriteData(node)
     assert plain(read_points(tmp_path / f"points{suffix}")) == POINTS
+
+
+@pytest.mark.parametrize("rows", ['A,1.5,2,"-1,210.5"\nB,4,5,"-1,180"', 'A,"1,5",2,3\nB,4,5,-1.180'])
+def test_grouped_thousands_are_never_read_as_decimals(tmp_path, rows):
+    (tmp_path / "points.csv").write_text(f"name,x,y,z\n{rows}")
+    with pytest.raises(InputError, match=r"line 3: z is -1.180, which may be thousands or decimals"):
+        read_points(tmp_path / "points.csv")
+
+
+def test_three_decimals_and_thousands_grouped_by_spaces_are_read(tmp_path):
+    (tmp_path / "points.csv").write_text("name;x;y;z\n1.5;1,5;2,125;-1\xa0180", encoding="utf-8")
+    assert read_points(tmp_path / "points.csv")["1.5"].tolist() == [1.5, 2.125, -1180]

@@ -189,6 +189,18 @@ def test_a_folder_plays_in_natural_order(tmp_path):
         assert recording.times_s[-1] == pytest.approx(1.1)
 
 
+def test_a_digest_follows_a_videos_content_and_not_its_name(tmp_path):
+    first, second = (encode(tmp_path / name, PICTURES[:3]) for name in ("first.mp4", "second.mp4"))
+    assert video.video_digest(first) == video.video_digest(second)
+    encode(second, PICTURES[1:4])
+    assert video.video_digest(first) != video.video_digest(second)
+    digests = set()
+    for index in (0, 1):
+        save(tmp_path / "folder" / "0.bmp", PICTURES[index])
+        digests.add(video.video_digest(tmp_path / "folder"))
+    assert len(digests) == 2
+
+
 def test_a_folder_that_mixes_frames_with_masks_is_refused(tmp_path):
     for name in ("0.png", "1.png", "0_mask.png"):
         save(tmp_path / name, PICTURES[0])

@@ -78,7 +78,9 @@ def shows_twice(grey: np.ndarray, board: Board) -> bool:
     Halves of one ChArUco board hold different corners, and half a checkerboard is not found.
     """
     for axis in (0, 1):
-        first, second = (find_corners(np.ascontiguousarray(half), board) for half in np.array_split(grey, 2, axis))
+        halves = [np.ascontiguousarray(half) for half in np.array_split(grey, 2, axis)]
+        first = find_corners(halves[0], board)
+        second = first and find_corners(halves[1], board)
         if first and second and len(np.intersect1d(first.ids, second.ids)) >= MIN_CORNERS:
             return True
     return False

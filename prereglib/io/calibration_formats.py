@@ -15,7 +15,7 @@ import yaml
 from prereglib.errors import InputError
 from prereglib.geometry.pose import invert
 from prereglib.io.table import parse_number
-from prereglib.io.text import read_json, read_settings
+from prereglib.io.text import read_settings
 
 Fields = dict[str, np.ndarray]
 
@@ -43,6 +43,8 @@ ALIASES = {
     "projection": ("projectionmatrix",),
 }
 """What other programs call each field, in lower case and without punctuation."""
+_NOT_YAML = re.compile(r"^%YAML.*|(?:^|(?<=[\s\]}]))//.*", re.MULTILINE)
+"""OpenCV's first line, and the comments that it puts into JSON."""
 _SURGERY_FILE = re.compile(r"(.*?)\.?(?:(left|right)\.)?(intrinsics?|distortion|l2r|r2l)\.txt", re.IGNORECASE)
 
 
@@ -75,7 +77,7 @@ def _read_one(path: Path) -> Fields:
     text = read_settings(path).replace("\N{NO-BREAK SPACE}", " ").strip()
     if re.search(r"^[ \t]*Camera-0-F *:", text, re.IGNORECASE | re.MULTILINE):
         return _endovis(path, text)
-    tree = read_json(path) if text.startswith("{") else _parse_tree(path, text)
+    tree = _parse_tree(path, text)
     entries = (
         {re.sub(r"[\W_]", "", key.lower()): value for key, value in tree.items()} if isinstance(tree, dict) else {}
     )
@@ -98,8 +100,8 @@ def _parse_tree(path: Path, text: str) -> Any:
     try:
         if text.startswith("<"):
             return {node.tag: node.findtext("data", node.text) for node in ElementTree.fromstring(text)}
-        # OpenCV's first line, "%YAML:1.0", is not YAML. The base loader builds only strings, lists and dicts.
-        return yaml.load(re.sub(r"^%YAML.*", "", text, flags=re.MULTILINE).expandtabs(4), yaml.BaseLoader)
+        # The base loader builds only strings, lists and dicts, and reads JSON too.
+        return yaml.load(_NOT_YAML.sub("", text).expandtabs(4), yaml.BaseLoader)
     except (yaml.YAMLError, ElementTree.ParseError, ValueError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
         cause = f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else str(error).splitlines()[0]

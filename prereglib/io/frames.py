@@ -83,6 +83,10 @@ class Recording:
         # Some files round their times to a millisecond.
         return round(float(1 / steps_s[np.abs(steps_s - usual_s) <= 0.2 * usual_s].mean()), 6)
 
+    @property
+    def quick_frames(self) -> np.ndarray:
+        return np.arange(len(self)) if self.key_frames is None else self.key_frames
+
     def frame(self, index: int) -> Images:
         with self._lock:
             return self.read(self._existing(index))
@@ -114,7 +118,7 @@ class Recording:
         """The reference frame, then a few that are quick to reach and far enough from it to show movement."""
         if not self.is_video:
             return list(dict.fromkeys([self.reference_frame, *range(min(len(self), SAMPLES))]))
-        quick = np.arange(len(self)) if self.key_frames is None else self.key_frames
+        quick = self.quick_frames
         later = quick[(quick > self.reference_frame + 10) & (quick < self.reference_frame + 2000)]
         if not len(later):
             later = np.array([min(self.reference_frame + 15, len(self) - 1)])

@@ -37,7 +37,7 @@ def fit_rig(
             "give a stereo calibration, or set one_eye = true under [camera]"
         )
     if stored.size is None and not (crop or resized):
-        _check_unstated_size(stored, size, name)
+        check_unstated_size(stored, size, name)
         recording.notes.append(f"The calibration stores no picture size; its principal point suits {size_text(size)}.")
     whole = stored.rig(None if crop or resized else size)
     rig = {eye: whole[eye] for eye in recording.eyes}
@@ -53,7 +53,7 @@ def fit_rig(
     return rig if calibrated == size else {eye: camera.scaled(*size) for eye, camera in rig.items()}
 
 
-def _check_unstated_size(stored: StoredCalibration, size: Size, name: str) -> None:
+def check_unstated_size(stored: StoredCalibration, size: Size, name: str) -> None:
     """Refuse pictures that may well be cut from the ones that were calibrated."""
     centre_px = np.mean([eye.matrix[:2, 2] for eye in stored.eyes.values()], axis=0)
 

@@ -4,7 +4,7 @@ import csv
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -14,6 +14,9 @@ from prereglib.io import limits
 
 HEADER_SEARCH_ROWS = 30
 UNITS = ("mm", "cm", "m", "s", "ms", "us", "ns")
+_THOUSANDS_OR_DECIMALS = re.compile(r"[-+\N{MINUS SIGN}]?[1-9]\d{0,2}[.,]\d{3}")
+_DECIMALS = re.compile(r"[-+\N{MINUS SIGN}]?[\d.,'\s]*([.,])\d+")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:([,.])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+|([' ])\d{3}(?:\2\d{3})*(?:[.,]\d+)?)")
 
 Rows = Iterator[tuple[int, list[str]]]
 """Each row's line number and cells."""
@@ -24,15 +27,20 @@ class Row:
     path: Path
     line: int
     cells: dict[str, str]
+    foreign_mark: str | None
+    """The point or comma that the table's first rows show not to be its decimal mark."""
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.path}, line {self.line}: {cause}")
 
     def number(self, column: str) -> float:
+        text = self.cells[column]
+        if self.foreign_mark and self.foreign_mark in text and _THOUSANDS_OR_DECIMALS.fullmatch(text):
+            raise self.error(f"{column} is {text}, which may be thousands or decimals; save it without grouping")
         try:
-            return parse_number(self.cells[column])
+            return parse_number(text)
         except ValueError:
-            raise self.error(f"{column} should be a number, not {self.cells[column][:40]!r}") from None
+            raise self.error(f"{column} should be a number, not {text[:40]!r}") from None
 
 
 @dataclass(frozen=True)
@@ -45,14 +53,21 @@ class Table:
 
 
 def parse_number(text: str) -> float:
-    """A finite number with a decimal point or comma. Thousands may be grouped where there are decimals too."""
-    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
-    if grouped := re.fullmatch(r"[-+]?[1-9]\d{0,2}([,.' ])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+", text):
-        text = text.replace(grouped[1], "")
-    value = float(text.replace(",", ".").replace("_", "?"))
+    """A finite number with a decimal point or comma. A point or comma groups thousands only before decimals."""
+    try:
+        value = float(text.replace("_", "?"))
+    except ValueError:
+        value = float(_as_python_writes(text))
     if not math.isfinite(value):
         raise ValueError(f"{text} is not finite")
     return value
+
+
+def _as_python_writes(text: str) -> str:
+    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-").replace("_", "?")
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped[1] or grouped[2], "")
+    return text.replace(",", ".")
 
 
 def parse_table(path: Path, text: str, columns: Mapping[str, Sequence[str]], optional: Sequence[str] = ()) -> Table:
@@ -111,6 +126,12 @@ def _places(headings: list[str], columns: Mapping[str, Sequence[str]]) -> dict[s
     return {column: headings.index(names[0]) for column, names in found.items() if names}
 
 
+def _foreign_mark(cells: Iterable[str]) -> str | None:
+    numbers = (_DECIMALS.fullmatch(cell) for cell in cells if not _THOUSANDS_OR_DECIMALS.fullmatch(cell))
+    unused = {".", ","} - {number[1] for number in numbers if number}
+    return unused.pop() if len(unused) == 1 else None
+
+
 def _body(
     path: Path,
     rows: Rows,
@@ -120,11 +141,13 @@ def _body(
 ) -> Iterator[Row]:
     width = max(index for index, cell in enumerate(header) if cell) + 1
     needed = max(place for column, place in places.items() if column not in optional) + 1
-    for line, cells in rows:
+    first = list(islice(rows, HEADER_SEARCH_ROWS))
+    foreign_mark = _foreign_mark(cell for _, cells in first for at, cell in enumerate(cells) if at in places.values())
+    for line, cells in chain(first, rows):
         if cells == header or (cells[0].startswith("#") and len(cells) < needed):
             continue
         # Decimal commas in a comma-separated file would otherwise shift values into the wrong columns.
         if len(cells) < needed or any(cells[width:]):
             raise InputError(f"{path}, line {line}: the row has {len(cells)} cells, but the header has {width}")
         cells += [""] * (width - len(cells))
-        yield Row(path, line, {column: cells[place] for column, place in places.items()})
+        yield Row(path, line, {column: cells[place] for column, place in places.items()}, foreign_mark)

@@ -1,5 +1,6 @@
 """One video file or list of pictures, decoded on demand."""
 
+import hashlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,8 +8,7 @@ from typing import Protocol
 
 import av
 import numpy as np
-from av.filter import Graph
-from av.video.reformatter import ColorPrimaries, ColorTrc
+from av.video.reformatter import VideoReformatter
 
 from prereglib.errors import InputError
 from prereglib.io import limits
@@ -16,6 +16,9 @@ from prereglib.io.packing import Size, size_text
 from prereglib.io.pictures import SUFFIXES, read_picture
 from prereglib.io.video_decoder import Decoder
 from prereglib.io.video_index import DEFAULT_FPS, index_video
+
+SAMPLED_PARTS = 256
+SAMPLED_BYTES = 2**16
 
 
 class Source(Protocol):
@@ -55,6 +58,26 @@ def picture_files(folder: Path) -> list[Path]:
     return sorted(files, key=_natural_order)
 
 
+def video_digest(path: Path) -> str:
+    """Recognises a video file or a folder of pictures by its sizes and by evenly spread parts, 16 MB at most.
+
+    Reading all of an hour's recording would hold up the start of each run for a minute.
+    """
+    try:
+        files = picture_files(path) if path.is_dir() else [path]
+        digest = hashlib.sha256(str([file.stat().st_size for file in files]).encode())
+        sampled = files[:: len(files) // SAMPLED_PARTS + 1]
+        for file in sampled:
+            last = max(file.stat().st_size - SAMPLED_BYTES, 0)
+            with file.open("rb") as content:
+                for start in np.unique(np.linspace(last, 0, SAMPLED_PARTS // len(sampled), dtype=np.int64)).tolist():
+                    content.seek(start)
+                    digest.update(content.read(SAMPLED_BYTES))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from None
+    return digest.hexdigest()
+
+
 def _natural_order(file: Path) -> tuple[list[str | float], str]:
     """frame2 before frame10, and 1.25 before 1.5."""
     parts = re.split(r"(\d+(?:\.\d+)?)", file.stem.lower())
@@ -87,11 +110,10 @@ class VideoFile:
         index = index_video(path)
         self.path, self.key_frames, self.notes = path, index.key_frames, list(index.notes)
         self.times_s = np.arange(len(index.times_s)) / fps if fps else index.times_s
-        self._decoder = Decoder(path, index)
+        self._decoder, self._converter = Decoder(path, index), VideoReformatter()
         try:
             first = self._decoder.frame(0)
             self._turns = 0 if ignore_rotation else _quarter_turns(path, first)
-            self._to_rgb = _rgb_converter(path, first)
         except BaseException:
             self.close()
             raise
@@ -107,33 +129,14 @@ class VideoFile:
     def picture(self, frame: int) -> np.ndarray:
         stored = self._decoder.frame(frame)
         _check_same_size(f"{self.path}, frame {frame},", (stored.width, stored.height), self._stored_size)
-        # FFmpeg refuses some files' tags for these, and we ask for no conversion that needs them.
-        stored.color_trc, stored.color_primaries = ColorTrc.UNSPECIFIED, ColorPrimaries.UNSPECIFIED
-        self._to_rgb.vpush(stored)
-        return np.ascontiguousarray(np.rot90(self._to_rgb.vpull().to_ndarray(), self._turns))
+        try:
+            picture = self._converter.reformat(stored, format="rgb24", threads=1).to_ndarray()
+        except av.FFmpegError:
+            raise InputError(f"{self.path} stores its colours in a way that cannot be read; export it again") from None
+        return np.ascontiguousarray(np.rot90(picture, self._turns))
 
     def close(self) -> None:
         self._decoder.close()
-
-
-def _rgb_converter(path: Path, like: av.VideoFrame) -> Graph:
-    """A filter graph uses its pictures' memory again, which takes half the time of `VideoFrame.reformat`."""
-    graph = Graph()
-    graph.threads = 1
-    try:
-        source = graph.add(
-            "buffer",
-            video_size=f"{like.width}x{like.height}",
-            pix_fmt=like.format.name,
-            colorspace=str(like.colorspace),
-            range=str(like.color_range),
-            time_base="1",
-        )
-        scale = graph.add("scale", flags="bilinear", interl="-1")
-        graph.link_nodes(source, scale, graph.add("format", "rgb24"), graph.add("buffersink")).configure()
-    except av.FFmpegError:
-        raise InputError(f"{path} stores its colours in a way that cannot be read; export it as H.264") from None
-    return graph
 
 
 def _quarter_turns(path: Path, frame: av.VideoFrame) -> int:

@@ -75,8 +75,14 @@ def _sharpest_frames(recording: Recording, progress: Progress) -> Iterator[tuple
     stretches = np.array_split(np.arange(len(recording)), min(len(recording), _SEARCHED_FRAMES))
     for done, frames in enumerate(stretches):
         progress("Finding the board", done, len(stretches))
-        rivals = ((frame, _greys(recording.frame(frame))) for frame in frames[:_RIVALS].tolist())
-        yield max(rivals, key=lambda rival: cv2.norm(cv2.Laplacian(cv2.pyrDown(rival[1]["left"]), cv2.CV_16S)))
+        start = np.isin(frames, recording.quick_frames).argmax()  # The first, if none is quick to reach.
+        rivals = frames[start : start + _RIVALS] if len(frames) > start + _RIVALS else frames[:_RIVALS]
+        greys = ((frame, _greys(recording.frame(frame))) for frame in rivals.tolist())
+        yield max(greys, key=lambda rival: _sharpness(rival[1]["left"]))
+
+
+def _sharpness(grey: np.ndarray) -> float:
+    return cv2.norm(cv2.Laplacian(cv2.pyrDown(grey), cv2.CV_16S))
 
 
 def _greys(images: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -17,6 +17,7 @@ from prereglib.io.annotations import Names, read_annotations
 from prereglib.io.camera_poses import read_camera_poses
 from prereglib.io.case import Case, load_case
 from prereglib.io.recording import Recording, open_recording
+from prereglib.io.video import video_digest
 from prereglib.progress import Progress, silent
 from prereglib.registration.annotation import Annotation
 from prereglib.workflow.cache import cache_key
@@ -117,7 +118,9 @@ def input_paths(value: object, key: str = "") -> Iterator[tuple[str, Path]]:
 
 def case_key(case: Case) -> str:
     """A digest of all that a case's result depends on: its settings, its files' content and our code."""
-    return cache_key(content_of(case.model_dump(exclude={"anatomy": {"ct"}})), code=_RUNNING_CODE)
+    tables = case.model_dump(exclude={"anatomy": {"ct"}, "video": {"left", "right"}})
+    videos = [video_digest(path) for path in (case.video.left, case.video.right) if path] if case.video else []
+    return cache_key(content_of(tables), videos, code=_RUNNING_CODE)
 
 
 def typed_starts(case: Case, anatomy: Anatomy, annotations: list[Annotation]) -> dict[int, dict[str, OrganFit]]:
