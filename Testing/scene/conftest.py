@@ -39,9 +39,14 @@ def tracking(scene):
 
 
 @pytest.fixture(scope="session")
-def command_result(kidney_clip, tmp_path_factory):
+def command_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("command")
+
+
+@pytest.fixture(scope="session")
+def command_result(kidney_clip, command_folder):
     """What `prereg run` makes of the kidney clip."""
-    return run_case(kidney_clip.case_path, tmp_path_factory.mktemp("command"))
+    return run_case(kidney_clip.case_path, command_folder)
 
 
 @pytest.fixture(scope="session")

@@ -9,13 +9,14 @@ from scene_checks import largest_error_mm, largest_gap_mm
 from test_docs import examples
 
 from prereglib import load_result, run_case
-from prereglib.scene import ContourRegistrationLogic, PreopIntraopSegLogic, ShapeCatalogLogic
+from prereglib.scene import ContourRegistrationLogic, PreopIntraopSegLogic, ShapeCatalogLogic, settings
 
 PAGE = Path(__file__).parents[2] / "docs" / "slicer-console.md"
 
 
-def test_the_examples_run_and_agree_with_the_command(kidney_clip, command_result, tmp_path):
+def test_the_examples_run_and_agree_with_the_command(kidney_clip, command_result, command_folder, tmp_path):
     shutil.copytree(kidney_clip.case_path.parent, tmp_path / "demo" / "case")
+    shutil.copytree(command_folder, tmp_path / "demo" / "result")
     whole_run, from_nodes, *others = examples(PAGE)
     names = {}
     with chdir(tmp_path):
@@ -31,16 +32,22 @@ def test_the_examples_run_and_agree_with_the_command(kidney_clip, command_result
 
         for block in others:
             exec(block, names)
-        assert largest_error_mm(names["tracking"].result(), kidney_clip) < 5
+        corrected = names["tracking"].result()
+        assert largest_error_mm(corrected, kidney_clip) < 5
+        assert corrected.frames[8].marked
+        assert corrected.frames.row(1) == command_result.frames.row(1)
 
 
-def test_the_page_names_only_calls_and_settings_that_exist(catalog):
-    calls, settings = PAGE.read_text(encoding="utf-8").split("## Calls")[1].split("## Settings")
+def test_the_page_lists_exactly_the_calls_settings_and_roles_that_exist(catalog):
+    def first_column(section):
+        return " ".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE))
+
+    _, nodes, calls, listed = map(first_column, re.split("## Nodes|## Calls|## Settings", PAGE.read_text("utf-8")))
     logics = ShapeCatalogLogic, ContourRegistrationLogic, PreopIntraopSegLogic
-    assert [name for name in re.findall(r"`(\w+)\(", calls) if not any(hasattr(each, name) for each in logics)] == []
-    for row in settings.splitlines()[4:]:
-        for name in re.findall(r"`(\w+)`", row.split("|")[1]):
-            catalog.value(name)
+    public = {name for each in logics for name in dir(each) if name[0] != "_" and callable(getattr(each, name))}
+    assert set(re.findall(r"`(\w+)\(", calls)) == public
+    assert set(re.findall(r"`(\w+)`", listed)) == set(settings.NAMES)
+    assert [catalog.nodes(role) for role in re.findall(r"`(\w+)`", nodes)] == [[]] * 26
 
 
 def test_slicers_own_process_imports_neither_numba_nor_torch(bundles):

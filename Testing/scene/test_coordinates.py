@@ -20,7 +20,7 @@ from prereglib.geometry.pose import make_pose, transform
 from prereglib.io.calibration import write_calibration
 from prereglib.io.model_file import write_models
 from prereglib.io.pictures import read_mask, read_picture, write_picture
-from prereglib.scene import anatomy, coordinates, marks
+from prereglib.scene import coordinates, marks, picking
 
 TURN = make_pose([0.3, -0.5, 0.2], [12, -7, 30])
 
@@ -118,7 +118,7 @@ def test_a_points_pixel_agrees_between_solver_display_and_export(catalog, regist
 
 def test_transforms_above_the_inputs_are_honoured_and_ours_are_not(opened, catalog):
     def inputs():
-        arguments = anatomy.build_arguments()
+        arguments = picking.build_arguments()
         mask = arguments["shapes"]["tumour"]
         return np.vstack(
             [transform(mask.index_to_ct, np.argwhere(mask.values)).mean(axis=0), arguments["landmarks_mm"]]
@@ -146,7 +146,7 @@ def test_a_model_of_quadrilaterals_is_read_in_lps_under_its_transform(catalog):
     node.SetName("Leber")
     node.SetAndObserveTransformNodeID(transform_node(TURN).GetID())
     catalog.pick("Leber")
-    mesh = anatomy.build_arguments()["shapes"]["Leber"]
+    mesh = picking.build_arguments()["shapes"]["Leber"]
     assert mesh.volume_mm3 == pytest.approx(6000)
     np.testing.assert_allclose(mesh.vertices_mm.mean(axis=0), transform(TURN, np.array([5, 10, 15])) * RAS, atol=1e-5)
 

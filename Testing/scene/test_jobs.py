@@ -97,7 +97,8 @@ def test_direction_correction_smoothing_and_preview(opened, registration, tracki
 
     registration.clearMarks()
     pair_truly(5)
-    assert list(tracking.track("backwards").frames) == [0, 1, 2, 3, 4, 5]
+    assert list(tracking.track(frames=range(4, 7)).frames) == [4, 5, 6]
+    assert list(tracking.track("backwards", restart=True).frames) == [0, 1, 2, 3, 4, 5]
     tracking.showFrame(5)
     first = tracking.track("forwards").frames.records
     assert len(first) == 12

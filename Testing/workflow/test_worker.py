@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 from prereglib.errors import InputError
-from prereglib.workflow.worker import Worker
-from prereglib.workflow.worker_frames import FrameSlot
+from prereglib.workflow.worker.process import Worker
 
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
 
@@ -88,24 +87,32 @@ def test_a_missing_python_is_named(tmp_path):
 
 
 def test_frames_cross_in_both_directions_and_late_ones_are_dropped(worker):
-    incoming, outgoing = (FrameSlot(worker.folder / name, ["left", "right"], (7, 5)) for name in ("in", "out"))
-    left, right = np.random.default_rng(0).integers(0, 256, (2, 5, 7, 3), np.uint8)
-    worker.submit("worker_test_tasks:invert_frame", incoming=incoming, outgoing=outgoing)
+    picture = np.random.default_rng(0).integers(0, 256, (500, 700, 3), np.uint8)
+    worker.submit("worker_test_tasks:invert_frame")
     for event in events(worker):
         if event.kind == "question":
-            incoming.put(3, {"left": left, "right": right})
-            incoming.put(9, {"left": right, "right": left})
-            worker.answer(None)
-    frame, images = outgoing.take()
+            worker.answer((3, picture))
+    frame, inverted = worker.shown.take()
     assert frame == 4
-    np.testing.assert_array_equal([images["left"], images["right"]], [255 - left, 255 - right])
-    assert outgoing.take() is None
+    np.testing.assert_array_equal(inverted, 255 - picture)
+    assert worker.shown.take() is None
+
+
+def test_a_task_runs_after_one_that_nobody_waits_for(worker):
+    worker.prepare("worker_test_tasks:a_task_that_is_absent")
+    assert [kind for kind, _ in run(worker, "count", total=1)] == ["number", "progress", "done"]
+
+
+def test_a_path_is_sent_without_naming_the_workers_pathlib(worker):
+    """Python 3.13 keeps its classes in a module that Slicer's 3.12 lacks."""
+    assert run(worker, "where")[-1].content == Path("Fälle") / "case.toml"
+    assert b"pathlib" not in (worker.folder / "events-1").read_bytes()
 
 
 def test_the_worker_ends_when_the_application_dies():
     application = """
 import os
-from prereglib.workflow.worker import Worker
+from prereglib.workflow.worker.process import Worker
 worker = Worker()
 worker.submit("worker_test_tasks:ignore_cancel")
 while worker.next_event() is None:

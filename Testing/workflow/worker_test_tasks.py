@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from pathlib import Path
 
 from prereglib.errors import InputError
 
@@ -32,7 +33,11 @@ def fail(link, how):
     return 1 / 0
 
 
-def invert_frame(link, incoming, outgoing):
-    link.ask("a frame, please")
-    frame, images = incoming.take()
-    outgoing.put(frame + 1, {eye: 255 - picture for eye, picture in images.items()})
+def invert_frame(link):
+    frame, picture = link.ask("a frame, please")
+    link.shown.put((frame + 1, 255 - picture))
+    link.shown.put((frame + 2, picture))
+
+
+def where(link):
+    return Path("Fälle") / "case.toml"

@@ -3,13 +3,14 @@
 from importlib import import_module
 
 _MODULES = {
-    "ShapeCatalogLogic": "catalog_logic",
-    "ContourRegistrationLogic": "registration_logic",
-    "PreopIntraopSegLogic": "tracking_logic",
+    "ShapeCatalogLogic": "catalog",
+    "ContourRegistrationLogic": "registration",
+    "PreopIntraopSegLogic": "tracking",
 }
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> type:
     if name not in _MODULES:
-        raise AttributeError(name)
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.logic.{_MODULES[name]}"), name)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from prereglib.errors import InputError
 from prereglib.geometry.camera import Camera, Rig
 from prereglib.io.camera_poses import CameraPoses
 from prereglib.io.network_file import network_from_arrays, network_to_arrays
@@ -38,3 +39,9 @@ def _poses_to_arrays(poses: CameraPoses) -> dict[str, np.ndarray]:
 rig = Stored("cameraData", "Calibration", _rig_to_arrays, _rig_from_arrays)
 poses = Stored("cameraPosesData", "Camera poses", _poses_to_arrays, lambda arrays: CameraPoses(**arrays))
 network = Stored("networkData", "LCENN", network_to_arrays, network_from_arrays)
+
+
+def required_rig() -> Rig:
+    if (stored := rig.get()) is None:
+        raise InputError("Load a calibration, or calibrate from a board.")
+    return stored

@@ -8,43 +8,31 @@ import slicer
 from prereglib.catalog.anatomy import Anatomy
 from prereglib.catalog.volume import Shape, Volume
 from prereglib.io.model_file import ModelFile
+from prereglib.io.results import Result
 from prereglib.review.overlay import structure_colours
 from prereglib.scene import (
     anatomy,
+    basis,
     camera,
     coordinates,
+    ct_marks,
     inputs,
     marks,
     observers,
     organs,
+    picking,
     pictures,
     placement,
+    results,
+    settings,
     source,
     state,
+    videos,
+    volumes,
     watching,
 )
 from prereglib.scene.state import Node
-from prereglib.workflow.worker_cases import OpenedCase
-
-_MARKUPS = {
-    "landmarks": ("vtkMRMLMarkupsFiducialNode", "Landmarks", "L%d", (1.0, 1.0, 1.0)),
-    "targets": ("vtkMRMLMarkupsFiducialNode", "Targets", "T%d", (0.94, 0.89, 0.26)),
-    "held": ("vtkMRMLMarkupsFiducialNode", "Held regions", "H%d", (0.8, 0.47, 0.65)),
-    "ridge": ("vtkMRMLMarkupsCurveNode", "Ridge", "%d", (0.9, 0.62, 0.0)),
-    "ligament": ("vtkMRMLMarkupsCurveNode", "Ligament", "%d", (0.0, 0.45, 0.7)),
-    "curves": ("vtkMRMLMarkupsCurveNode", "Curve", "%d", (0.0, 0.62, 0.45)),
-}
-"""Each role's node class, name, format of labels and colour."""
-
-
-def new_markups(role: str) -> Node:
-    """An empty list of points, or a further curve, on the CT."""
-    class_name, name, labels, colour = _MARKUPS[role]
-    node = state.new_node(class_name, slicer.mrmlScene.GenerateUniqueName(name))
-    node.SetControlPointLabelFormat(labels)
-    organs.three_d_display(node, colour).SetSelectedColor(colour)
-    state.add_node(role, node)
-    return node
+from prereglib.workflow.worker.opening import OpenedCase
 
 
 def put_case(opened: OpenedCase) -> Iterator[None]:
@@ -54,11 +42,11 @@ def put_case(opened: OpenedCase) -> Iterator[None]:
             step(opened)
         yield
     with state.changing(), observers.quietly():
-        put_anatomy(opened.job.anatomy, opened.models)
+        _put_anatomy(opened.job.anatomy, opened.models)
         if len(opened.held_mm):
             _put_points("held", {f"H{number}": point for number, point in enumerate(opened.held_mm, 1)})
     yield
-    state.set_value("builtFrom", anatomy.build_digest() if opened.shapes else "")
+    state.set_value("builtFrom", picking.build_digest() if opened.shapes else "")
     for annotation in opened.job.annotations:
         yield
         with observers.quietly():
@@ -72,7 +60,34 @@ def put_case(opened: OpenedCase) -> Iterator[None]:
     organs.plot_variance()
 
 
-def put_anatomy(built: Anatomy, models: ModelFile) -> None:
+def put_run(run: tuple[OpenedCase, Result]) -> Iterator[None]:
+    """A case with its own result, as if that had been found here, so that it can be corrected."""
+    opened, result = run
+    yield from put_case(opened)
+    if result.frames:
+        yield
+        with watching.editing():
+            results.keep(result, basis.of(inputs.gather()))
+
+
+def put_result(result: Result) -> None:
+    """Replace the extension's inputs and results with a result that names none of its inputs."""
+    with watching.editing():
+        _clear()
+        settings.change(marginMm=result.margin_mm)
+        _put_anatomy(result.anatomy, ModelFile(result.anatomy.organs, [], {}))
+        if result.frames:
+            camera.rig.set(result.rig)
+            if result.kind == "video":
+                videos.use_unknown(result)
+            else:
+                source.use_blank(result.frame_count, result.rig)
+            results.keep(result, basis.Basis(basis.subject()))
+            state.set_value("frame", next(iter(result.frames)))
+    organs.plot_variance()
+
+
+def _put_anatomy(built: Anatomy, models: ModelFile) -> None:
     anatomy.model_file.set(models)
     for role, points in (("landmarks", built.landmarks), ("targets", built.targets)):
         if points:
@@ -99,35 +114,32 @@ def _owned(class_name: str, name: str) -> Node:
 
 
 def _put_points(role: str, points: np.ndarray | Mapping[str, np.ndarray]) -> Node:
-    node = new_markups(role)
+    node = ct_marks.new(role)
     state.add_node("caseNodes", node)
     coordinates.add_points(node, points)
     return node
 
 
-def _put_settings(opened: OpenedCase) -> None:
-    source.forget_own_pictures()
+def _clear() -> None:
+    source.remove_own_pictures()
     state.reset()
     watching.drop_caches()
+
+
+def _put_settings(opened: OpenedCase) -> None:
+    _clear()
     case = opened.case
-    preset, seed = (case.tracking if case.video else case.registration).preset, case.registration.seed
-    for section, keys in (("registration", inputs.REGISTRATION_KEYS), ("tracking", inputs.TRACKING_KEYS)):
-        settings = getattr(case, section).model_dump(mode="json", exclude={"network"})
-        for name, key in keys.items():
-            state.set_value(name, settings.pop(key))
-        shared = {"preset": preset, "seed": seed}
-        state.set_value(section, {key: each for key, each in settings.items() if (key, each) not in shared.items()})
-    for name, content in {
-        "preset": preset,
-        "seed": seed,
-        "side": case.anatomy.side or "",
-        "follows": case.anatomy.follows,
-        "catalog": case.anatomy.catalog.model_dump(mode="json", exclude_defaults=True),
-        "output": case.output.model_dump(mode="json", exclude_defaults=True),
-        "marginMm": case.output.margin_mm,
-        "checkStereo": case.camera is None or case.camera.check_stereo,
-    }.items():
-        state.set_value(name, content)
+    settings.change(
+        catalog=case.anatomy.catalog,
+        registration=case.registration.model_copy(update={"network": None}),
+        tracking=case.tracking,
+        output=case.output,
+        side=case.anatomy.side or "",
+        follows=case.anatomy.follows,
+        checkStereo=case.camera is None or case.camera.check_stereo,
+    )
+    for organ, files in case.anatomy.imported.items():
+        picking.import_catalog(organ, files, case.anatomy.coordinates)
     camera.rig.set(opened.job.rig or None)
     camera.poses.set(opened.job.camera_poses)
     camera.network.set(opened.network)
@@ -169,11 +181,11 @@ def _put_pictures(opened: OpenedCase) -> None:
     if case.camera is None or not rig:
         return
     if case.video:
-        source.use_section(case.video.model_copy(update={"layout": opened.layout}), case.camera.exclude)
+        videos.use(case.video.model_copy(update={"layout": opened.layout}), case.camera.exclude)
     elif opened.stills:
-        source.use_stills(opened.stills, case.camera.exclude)
+        volumes.copy_stills(opened.stills, case.camera.exclude)
     else:
-        source.use_blank(opened.frame_count, (rig["left"].width, rig["left"].height), list(rig))
+        source.use_blank(opened.frame_count, rig)
     for eye, region in opened.regions.items():
         pictures.set_mask(marks.get(0, eye, "valid"), region)
         marks.get(0, eye, "valid").SetDisplayVisibility(False)

@@ -70,6 +70,12 @@ def placed(markups: Node) -> list[int]:
     return [index for index in indices if markups.GetNthControlPointPositionStatus(index) == markups.PositionDefined]
 
 
+def previews(markups: Node) -> list[int]:
+    """The control point that follows the mouse in place mode, if there is one."""
+    indices = range(markups.GetNumberOfControlPoints())
+    return [index for index in indices if markups.GetNthControlPointPositionStatus(index) == markups.PositionPreview]
+
+
 def control_points(markups: Node) -> np.ndarray:
     """(N, 3) LPS, in the order of `placed`."""
     return world_points(markups, np.reshape([markups.GetNthControlPointPosition(i) for i in placed(markups)], (-1, 3)))

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-import slicer
 
 from prereglib.catalog.model import OrganModel
 from prereglib.fitting.fit import OrganFit
@@ -15,20 +14,21 @@ from prereglib.review.overlay import Overlay, OverlayStyle, structure_colours
 from prereglib.scene import (
     anatomy,
     camera,
+    frames,
     marks,
     observers,
     organs,
     pictures,
     placement,
     results,
+    settings,
     source,
     state,
     tables,
     timeline,
+    videos,
+    views,
 )
-
-_VIEW_GROUP = 71
-"""Keeps the crosshair of the CT's views from moving the eyes' views off their pictures."""
 
 
 @dataclass(eq=False)
@@ -75,7 +75,7 @@ def shown() -> Shown:
 def images() -> Images:
     """The pictures of the frame on display, not drawn on."""
     if _held.images is None or _held.images[0] != _picture_key():
-        _held.images = _picture_key(), source.images(state.value("frame"))
+        _held.images = _picture_key(), frames.images(state.value("frame"))
     return _held.images[1]
 
 
@@ -85,13 +85,16 @@ def set_probabilities(key: str | None, levels: dict[str, dict[str, np.ndarray]])
 
 
 def style() -> OverlayStyle:
+    chosen = settings.get()
     return OverlayStyle(
-        hidden=frozenset(state.value("hidden")),
-        opacity=state.value("opacity"),
-        margin_mm=state.value("marginMm"),
-        uncertainty=state.value("showUncertainty"),
-        depth_shading=state.value("depthShading"),
-        tools_in_front=state.value("toolsInFront"),
+        hidden=frozenset(chosen.hidden),
+        colours=chosen.colours,
+        opacity=chosen.opacity,
+        margin_mm=chosen.output.margin_mm,
+        uncertainty=chosen.showUncertainty,
+        depth_shading=chosen.depthShading,
+        tools_in_front=chosen.toolsInFront,
+        caption=chosen.caption,
     )
 
 
@@ -124,7 +127,7 @@ def draw() -> None:
     state.remove(*(state.node(f"{eye}Frame") for eye in source.EYES if eye not in eyes))
     for eye in eyes:
         picture = _tinted(images()[eye], eye)
-        if now.overlay is not None and state.value("overlay"):
+        if now.overlay is not None and settings.get().overlay:
             now.overlay.style = style()
             picture = now.overlay.draw(picture, eye, now.fits, now.radius95_mm)
         is_new = state.node(f"{eye}Frame") is None
@@ -132,38 +135,11 @@ def draw() -> None:
         resized = is_new or node.GetImageData().GetDimensions()[:2] != picture.shape[1::-1]
         pictures.set_picture(node, _with_patches(picture, now.frame, eye))
         if resized:
-            fit_view(eye)
-
-
-def fit_view(eye: str) -> None:
-    """Fill an eye's slice view with its picture, if the layout has that view."""
-    scene, tag, frame = slicer.mrmlScene, pictures.VIEW_TAGS[eye], state.node(f"{eye}Frame")
-    view, layers = (scene.GetSingletonNode(tag, f"vtkMRML{kind}Node") for kind in ("Slice", "SliceComposite"))
-    if view is None or layers is None:
-        return
-    layers.SetBackgroundVolumeID(frame and frame.GetID())
-    layers.SetForegroundVolumeID(None)
-    layers.SetLabelVolumeID(None)
-    layers.SetDoPropagateVolumeSelection(False)
-    layers.SetLinkedControl(False)
-    if frame is None:
-        return
-    width, height, _ = frame.GetImageData().GetDimensions()
-    columns, rows = np.maximum(view.GetDimensions()[:2], 1)
-    scale = max(width / columns, height / rows)
-    with slicer.util.NodeModify(view):
-        # Whatever the user's preference for axial views, the picture's x runs to the right.
-        upright = np.diag([-1.0, 1.0, 1.0, 1.0])
-        upright[:2, 3] = (1 - width) / 2, (1 - height) / 2
-        view.GetSliceToRAS().DeepCopy(upright.ravel().tolist())
-        view.SetXYZOrigin(0, 0, 0)
-        view.SetFieldOfView(scale * columns, scale * rows, 1)
-        view.SetViewGroup(_VIEW_GROUP)
-        view.UpdateMatrices()
+            views.fit_picture(eye)
 
 
 def _picture_key() -> str:
-    return state.digest(state.value("source"), source.eyes(), state.value("frame"))
+    return state.digest(source.key(), videos.missing_paths(), state.value("frame"))
 
 
 def _look_up(frame: int) -> Shown:
@@ -198,7 +174,7 @@ def _tinted(picture: np.ndarray, eye: str) -> np.ndarray:
     footage, frame = source.required(), state.value("frame")
     if _held.probabilities is None or frame >= footage.count or _held.probabilities[0] != footage.picture_key(frame):
         return picture
-    levels = _held.probabilities[1].get(eye, {}).get(state.value("preview"))
+    levels = _held.probabilities[1].get(eye, {}).get(settings.get().preview)
     if levels is None:
         return picture
     colours = cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_CIVIDIS), cv2.COLOR_BGR2RGB)
@@ -206,11 +182,9 @@ def _tinted(picture: np.ndarray, eye: str) -> np.ndarray:
 
 
 def _with_patches(picture: np.ndarray, frame: int, eye: str) -> np.ndarray:
-    models, found = anatomy.models(), marks.find(frame=frame, eye=eye, kind="patches")
+    found = marks.find(frame=frame, eye=eye, kind="patches")
     picture = picture.copy() if found else picture
-    colours = (
-        structure_colours([name for each in models.values() for name in each.meshes], models) | marks.PATCH_COLOURS
-    )
+    colours = structure_colours(anatomy.structures(), anatomy.models()) | marks.PATCH_COLOURS
     for mark, node in found:
         for patch in marks.patches(node):
             corners = (patch.left, patch.top), (patch.right - 1, patch.bottom - 1)

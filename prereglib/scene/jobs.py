@@ -9,10 +9,11 @@ from typing import Any
 from prereglib.errors import InputError
 from prereglib.scene import state
 from prereglib.scene.state import Node
-from prereglib.workflow.worker import ENDINGS, Worker
+from prereglib.workflow.worker.process import ENDINGS, Worker
 
 POLL_BUDGET_S = 0.02
 """A poll starts no new piece of work after this long."""
+_TASKS = "prereglib.workflow.worker"
 
 Handler = Callable[[Any], Any]
 """Takes an event's content. One with much to do is a generator, and is carried on over several polls."""
@@ -23,14 +24,14 @@ class Task:
     """What to run in the worker, and what to do in the scene with all that it sends."""
 
     function: str
-    """A function of `prereglib.workflow`, named as `module:function`."""
+    """A function of `prereglib.workflow.worker`, named as `module:function`."""
     arguments: Mapping[str, Any] = field(default_factory=dict)
     handlers: Mapping[str, Handler] = field(default_factory=dict)
     """By kind of event. What the one for `done` returns is the job's value; `ended` follows every kind of end."""
-    idle: Callable[[], None] = lambda: None
-    """Called by each poll that has caught up with the worker."""
     inputs: Sequence[Node | None] = ()
     """Deleting one of these nodes stops the job."""
+    idle: Callable[[], None] = lambda: None
+    """Called by each poll that has caught up with the worker."""
 
 
 class Job:
@@ -45,7 +46,11 @@ class Job:
         self._unfinished: tuple[str, Generator] | None = None
         self._polling, self._crashed = False, False
         self._step_start = time.monotonic(), 0
-        worker.submit(f"prereglib.workflow.{task.function}", **task.arguments)
+        worker.submit(f"{_TASKS}.{task.function}", **task.arguments)
+
+    def __repr__(self) -> str:
+        ending = "cancelled" if self.cancelled else self.error or "done"
+        return f"<Job {self.action}: {f'{self.step}, {self.done} of {self.total}' if self.running else ending}>"
 
     @property
     def secondsLeft(self) -> float | None:
@@ -82,7 +87,7 @@ class Job:
         """Poll to the end, and return the value or raise the error. Ctrl+C cancels."""
         try:
             while self.poll():
-                time.sleep(0.002)
+                time.sleep(0.004)
         except KeyboardInterrupt:
             self.cancel()
             self.wait()
@@ -156,6 +161,7 @@ class Runner:
     def __init__(self) -> None:
         self.job: Job | None = None
         self._worker: Worker | None = None
+        self._warm = False
         self._python: tuple[str | None, Mapping[str, str] | None] = None, None
 
     @property
@@ -166,7 +172,7 @@ class Runner:
     def worker(self) -> Worker:
         if self._worker is None or not (self.busy or self._worker.alive):
             self.shutdown()
-            self._worker = Worker(*self._python)
+            self._worker, self._warm = Worker(*self._python), False
         return self._worker
 
     def use_python(self, python: str | None, environment: Mapping[str, str] | None) -> None:
@@ -178,6 +184,15 @@ class Runner:
         with state.changing():
             job = self.job = Job(action, task, self.worker)
         return job.wait() if wait else job
+
+    def warm_up(self) -> None:
+        """Have an idle worker import the methods, once."""
+        if self.busy:
+            return
+        worker = self.worker
+        if not self._warm:
+            worker.prepare(f"{_TASKS}.fitting:warm_up")
+        self._warm = True
 
     def shutdown(self) -> None:
         if self.job is not None:

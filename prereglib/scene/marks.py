@@ -1,16 +1,19 @@
 """What the user marks on pictures: markups and segmentations, each of which says what it marks and where."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 import cv2
 import numpy as np
 import slicer
 
 from prereglib.errors import InputError
+from prereglib.io.pictures import read_mask
 from prereglib.registration.annotation import BACKGROUND, TOOL, Annotation, Line, Patch
-from prereglib.scene import coordinates, pictures, source, state
+from prereglib.scene import coordinates, pictures, settings, source, state
+from prereglib.scene.names import require_among
 from prereglib.scene.state import Node
 
 _POINTS, _SEGMENTS = "vtkMRMLMarkupsFiducialNode", "vtkMRMLSegmentationNode"
@@ -31,6 +34,10 @@ ORGANS_KINDS = ("line", "outline", "mask", "inside", "outside", "box")
 """The kinds that belong to one organ."""
 PATCH_COLOURS = {BACKGROUND: (0, 158, 115), TOOL: (204, 121, 167)}
 _ATTRIBUTE = "PreReg.Mark"
+
+Pixels = Sequence[Sequence[float]] | np.ndarray
+history: list[Node] = []
+"""The node of each point that was placed, oldest first."""
 
 
 @dataclass(frozen=True)
@@ -68,10 +75,7 @@ def find(**wanted: object) -> list[tuple[Mark, Node]]:
 def get(frame: int, eye: str, kind: str, label: str = "", organ: str = "", new: bool = False) -> Node:
     """The newest node of this kind on a picture, or a new one."""
     footage = source.required()
-    if kind not in _KINDS:
-        raise InputError(f"There are no marks of the kind {kind!r}. The kinds are {', '.join(_KINDS)}.")
-    if eye not in source.eyes():
-        raise InputError(f"There is no {eye} eye. The pictures have {' and '.join(source.eyes())}.")
+    require_among(kind, "kind of mark", _KINDS)
     if not 0 <= frame < footage.count:
         raise InputError("Stop tracking, and grab a frame to mark.")
     mark = Mark(footage.picture_key(frame), frame, eye, kind, label, organ if kind in ORGANS_KINDS else "")
@@ -142,7 +146,7 @@ def patches(node: Node) -> list[Patch]:
     label, size, found = mark_of(node).label, source.required().size, []
     for index, centre in zip(coordinates.placed(node), pixels(node), strict=True):
         sides = [int(word) for word in node.GetNthControlPointDescription(index).split("x") if word.strip().isdigit()]
-        extent = np.resize(sides or state.value("patchSizePx"), 2)
+        extent = np.resize(sides or settings.get().patchSizePx, 2)
         start = np.floor(centre - (extent - 1) / 2 + 0.5)
         (left, top), (right, bottom) = np.clip([start, start + extent], 0, size).astype(int).tolist()
         if left < right and top < bottom:
@@ -179,7 +183,49 @@ def add_annotation(annotation: Annotation) -> None:
 
 def valid_regions() -> dict[str, np.ndarray]:
     """For each eye in which the user has edited it."""
-    return {mark.eye: pictures.read_mask(node, _size()) for mark, node in find(kind="valid")}
+    return {mark.eye: pictures.read_mask(node, source.required().size) for mark, node in find(kind="valid")}
+
+
+def undo(frame: int) -> None:
+    """Take away the last point placed on a frame. Those of a loaded scene go node by node, the newest first."""
+    here = [node for _, node in find(frame=frame) if node.IsA("vtkMRMLMarkupsNode") and coordinates.placed(node)]
+    if not here:
+        return
+    steps = [index for index, node in enumerate(history) if node in here]
+    node = history.pop(steps[-1]) if steps else here[-1]
+    last = coordinates.placed(node)[-1]
+    if mark_of(node).kind == "landmarks":
+        settings.change(landmark=node.GetNthControlPointLabel(last))
+    node.RemoveNthControlPoint(last)
+
+
+def checked_eye(eye: str | None) -> str:
+    """By default, the one being marked."""
+    source.required()
+    if eye:
+        require_among(eye, "eye", source.eyes())
+    return eye or settings.get().eye
+
+
+def checked_pixels(given: Pixels) -> np.ndarray:
+    """(N, 2), all within the picture."""
+    width, height = source.required().size
+    points_px = np.asarray(given, float)
+    if points_px.size and points_px.shape[1:] != (2,):
+        raise InputError(f"Give pixels as (u, v) pairs, not in the shape {points_px.shape}.")
+    for u, v in points_px:
+        if not (-1 <= u <= width and -1 <= v <= height):
+            raise InputError(f"({u:.0f}, {v:.0f}) lies outside the {width}×{height} picture.")
+    return points_px.reshape(-1, 2)
+
+
+def checked_mask(given: np.ndarray | str | Path) -> np.ndarray:
+    """(H, W) bool: the non-zero pixels of an array or a picture file of the picture's size."""
+    width, height = source.required().size
+    mask = read_mask(Path(given).expanduser()) if isinstance(given, str | Path) else np.asarray(given) != 0
+    if mask.shape != (height, width):
+        raise InputError(f"The mask has the shape {mask.shape}, and the picture is {width}×{height}.")
+    return mask
 
 
 def show_only(frame: int) -> None:
@@ -196,11 +242,6 @@ def show_only(frame: int) -> None:
         active = scene.GetNodeByID(selection.GetActivePlaceNodeID() or "")
         if is_mark(active) and active not in shown:
             interaction.SetCurrentInteractionMode(interaction.ViewTransform)
-
-
-def _size() -> tuple[int, int]:
-    width, height = source.required().size
-    return width, height
 
 
 def _has_content(mark: Mark, node: Node) -> bool:
@@ -232,6 +273,6 @@ def _annotation(frame: int, eye: str, organ: str, group: Iterable[tuple[Mark, No
 
 def _area(mark: Mark, node: Node) -> np.ndarray:
     if mark.kind == "mask":
-        return pictures.read_mask(node, _size())
-    filled = np.zeros(_size()[::-1], np.uint8)
+        return pictures.read_mask(node, source.required().size)
+    filled = np.zeros(source.required().size[::-1], np.uint8)
     return cv2.fillPoly(filled, [np.rint(pixels(node) * 16).astype(np.int32)], 1, shift=4).view(bool)

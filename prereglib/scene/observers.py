@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import slicer
 
+from prereglib.scene import coordinates
 from prereglib.scene.state import Node
 
 _tags: dict[tuple[Node, int, Callable], int] = {}
@@ -12,10 +13,15 @@ _quiet: list[None] = []
 
 
 def observe(node: Node | None, event: int, callback: Callable[[Node], None]) -> None:
-    """Call back with the node on an event, unless we caused it or the scene is being loaded or closed."""
+    """Call back with the node on an event, unless we caused it or the scene is being loaded or closed.
+
+    Nor is it news that the point about to be placed has followed the mouse.
+    """
 
     def notify(*_: object) -> None:
-        if not (_quiet or slicer.mrmlScene.IsImporting() or slicer.mrmlScene.IsClosing()):
+        if _quiet or slicer.mrmlScene.IsImporting() or slicer.mrmlScene.IsClosing():
+            return
+        if not (event == slicer.vtkMRMLMarkupsNode.PointModifiedEvent and coordinates.previews(node)):
             callback(node)
 
     if node is not None and (node, event, callback) not in _tags:

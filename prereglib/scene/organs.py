@@ -35,7 +35,7 @@ class OrganNodes(NamedTuple):
 def organ_nodes(organ: str) -> OrganNodes:
     models = anatomy.models()
     index = list(models).index(organ)
-    names = [name for model in models.values() for name in model.meshes]
+    names = anatomy.structures()
     colours = structure_colours(names, models)
     camera_pose = state.output("cameraPose", "vtkMRMLLinearTransformNode", "Camera to world")
     pose = state.output(f"pose{index}", "vtkMRMLLinearTransformNode", f"{organ} CT to camera")
@@ -138,6 +138,7 @@ def _show_camera(rig: Rig | None, anchor: OrganFit | None) -> None:
         node.SetAndObserveMesh(_frustums(rig))
         three_d_display(node, _CAMERA_COLOURS["good"]).SetLighting(False)
         node.GetDisplayNode().SetLineWidth(2)
+        node.SetSelectable(False)  # So that no landmark lands on it.
     _put_under(node, state.node("cameraPose"))
     node.GetDisplayNode().SetColor(_CAMERA_COLOURS[anchor.status])
     node.SetDisplayVisibility(True)

@@ -6,8 +6,10 @@ import numpy as np
 
 from prereglib.geometry.pose import invert, transform
 from prereglib.registration.starts import pnp_poses
-from prereglib.scene import anatomy, coordinates, inputs, marks, organs, results, source, state
+from prereglib.scene import anatomy, coordinates, marks, organs, results, settings, source, state
 from prereglib.scene.state import Node
+
+_NEXT_COLOUR = (0.9, 0.62, 0.0)
 
 
 class Pair(NamedTuple):
@@ -24,7 +26,7 @@ def clicks(eye: str) -> dict[str, np.ndarray]:
 
 def next_landmark(paired: set[str]) -> str:
     """The one that the user chose, or else the first that has no click."""
-    names, chosen = list(anatomy.landmarks()), state.value("landmark")
+    names, chosen = list(anatomy.landmarks()), settings.get().landmark
     return chosen if chosen in names else next((name for name in names if name not in paired), "")
 
 
@@ -32,7 +34,7 @@ def move_on(after: str, paired: set[str]) -> None:
     """Choose the next landmark without a click, going round, so that one that was skipped comes last."""
     names = list(anatomy.landmarks())
     position = names.index(after) + 1 if after in names else 0
-    state.set_value("landmark", next((n for n in names[position:] + names[:position] if n not in paired), ""))
+    settings.change(landmark=next((n for n in names[position:] + names[:position] if n not in paired), ""))
 
 
 def name_new_point(node: Node) -> None:
@@ -53,8 +55,12 @@ def name_new_point(node: Node) -> None:
 
 def highlight() -> None:
     """Show on the CT the landmark to click next, once the user has begun on this picture."""
-    begun = marks.find(frame=state.value("frame"), eye=state.value("eye"), kind="landmarks")
-    name = next_landmark(set(clicks(state.value("eye")))) if begun else ""
+    begun = marks.find(frame=state.value("frame"), eye=settings.get().eye, kind="landmarks")
+    name = next_landmark(set(clicks(settings.get().eye))) if begun else ""
+    for _, clicked in begun:  # The point under the mouse says whose turn it is.
+        clicked.SetControlPointLabelFormat(f"{name.replace('%', '%%')}?")
+        for index in coordinates.previews(clicked):
+            clicked.SetNthControlPointLabel(index, f"{name}?")
     if not name:
         state.remove(state.node("nextLandmark"))
         return
@@ -64,8 +70,9 @@ def highlight() -> None:
         node.RemoveAllControlPoints()
         coordinates.add_points(node, {name: point_mm})
         node.SetLocked(True)
-        display = organs.three_d_display(node, (1, 1, 1))
-        display.SetSelectedColor(1, 1, 1)
+        display = organs.three_d_display(node, _NEXT_COLOUR)
+        display.SetSelectedColor(_NEXT_COLOUR)
+        display.SetTextScale(5)
         display.SetGlyphScale(5)
         display.SetOccludedVisibility(True)
 
@@ -94,7 +101,7 @@ def _residuals_px(eye: str) -> dict[str, float]:
     if rig is None or not clicked or not anatomy.models():
         return {}
     kept = results.of_frame(frame)
-    if kept and (result := kept.get()) and inputs.marks_are_as_in(kept, frame):
+    if kept and (result := kept.get()) and kept.basis.has_present_marks(frame):
         return {each.name: each.distance_px for each in result.landmarks if (each.frame, each.eye) == (frame, eye)}
     residuals, points = {}, anatomy.anatomy().landmarks
     for organ in anatomy.models():

@@ -1,37 +1,19 @@
 """The exact results in the scene, each with a record of what it was computed from."""
 
 import json
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import slicer
 
+from prereglib.errors import InputError
 from prereglib.io.results import FrameResult, Result
 from prereglib.io.results_file import result_from_arrays, result_to_arrays
-from prereglib.scene import anatomy, camera, source, state, stored
+from prereglib.scene import state, stored
+from prereglib.scene.basis import Basis, subject
 
 _ROWS = "PreReg.Rows"
 _BASIS = "PreReg.Basis"
-
-
-@dataclass(frozen=True)
-class Basis:
-    """Digests of a result's inputs."""
-
-    subject: str
-    """The organ model, the calibration and the pictures. A result is never shown on another subject."""
-    settings: str = ""
-    marks: dict[str, str] = field(default_factory=dict)
-    """By frame."""
-    placements: dict[str, str] = field(default_factory=dict)
-    """By frame."""
-    serial: int = 0
-    """Larger for the newer result."""
-
-
-def subject() -> str:
-    footage = source.footage()
-    return state.digest(anatomy.model_file.digest, camera.rig.digest, footage and footage.identity)
 
 
 class KeptResult:
@@ -116,6 +98,17 @@ tracked = KeptResult("tracked", "Tracking")
 def main() -> Result | None:
     """The result to export: the tracked one if there is one."""
     return tracked.get() or registered.get()
+
+
+def required() -> Result:
+    if (result := main()) is None or not result.frames:
+        raise InputError("Register a picture, or track a video.")
+    return result
+
+
+def keep(result: Result, basis: Basis) -> None:
+    """A result from outside the scene."""
+    (tracked if result.kind == "video" else registered).set(result, basis)
 
 
 def of_frame(frame: int) -> KeptResult | None:

@@ -1,136 +1,77 @@
-"""What the three modules keep in the scene: settings and node references on their parameter nodes.
+"""What the three modules keep in the scene: values and node references on one parameter node.
 
 Nothing else holds state that matters, so a saved scene resumes where it was.
 """
 
 import json
-import string
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import slicer
-from pydantic import BaseModel
 
-from prereglib.io.schema import validated
+from prereglib.errors import InputError
 
 Node = Any
 """An MRML node. Slicer publishes no types for them."""
-Settings = TypeVar("Settings", bound=BaseModel)
 
-_SETTINGS: dict[str, dict[str, Any]] = {
-    "ShapeCatalog": {
-        "preset": "default",
-        "seed": 0,
-        "side": "",
-        "catalog": {},
-        "follows": {},
-        "organ": "",
-        "segmentRoles": {},
-        "builtFrom": "",
-        "weights": {},
-    },
-    "ContourRegistration": {
-        "source": {},
-        "videoLayout": "single",
-        "swapEyes": False,
-        "frame": 0,
-        "eye": "left",
-        "landmark": "",
-        "placements": {},
-        "patchSizePx": 24,
-        "rigid": False,
-        "viewRangeDeg": 45.0,
-        "useStereo": True,
-        "checkStereo": True,
-        "registration": {},
-        "clickModelFolder": "",
-        "trainingSteps": 0,
-        "overlay": True,
-        "opacity": 0.45,
-        "marginMm": 0.0,
-        "showUncertainty": True,
-        "depthShading": True,
-        "toolsInFront": True,
-        "hidden": [],
-    },
-    "PreopIntraopSeg": {
-        "rigidTracking": False,
-        "motionPrior": True,
-        "smooth": False,
-        "tracking": {},
-        "output": {},
-        "watch": True,
-        "preview": "",
-    },
+VERSION = "1"
+"""Of all that the extension keeps in a scene."""
+_DEFAULTS: dict[str, Any] = {
+    "settings": {},
+    "segmentRoles": {},
+    "importedCatalogs": {},
+    "builtFrom": "",
+    "weights": {},
+    "source": {},
+    "frame": 0,
+    "placements": {},
 }
-_ROLES = {
-    "ShapeCatalog": (
-        *("segmentation", "ct", "organModels", "structureModels", "landmarks", "targets", "held", "ridge", "ligament"),
-        *("curves", "caseNodes", "organData", "model", "deformation", "pose", "cameraPose", "camera", "deformedCT"),
-        *("varianceTable", "variancePlot", "variancePlotSeries", "nextLandmark"),
-    ),
-    "ContourRegistration": (
-        *("leftInput", "rightInput", "leftLive", "rightLive", "leftFrame", "rightFrame", "marks", "handle"),
-        *("cameraData", "calibrationTable", "calibrationCoverage", "cameraPosesData", "networkData"),
-        *("lossTable", "lossPlot", "lossPlotSeries", "registeredData", "registeredFrames", "residualTable"),
-        *("targetTable", "evaluationTable"),
-    ),
-    "PreopIntraopSeg": (
-        *("trackedData", "trackedFrames", "statusTable", "statusPlot", "statusPlotSeries", "browser", "poseSequence"),
-    ),
-}
-"""A role may be numbered, as `pose0` is for the first organ."""
-
-_MODULE_OF_SETTING = {name: module for module, settings in _SETTINGS.items() for name in settings}
-_MODULE_OF_ROLE = {role: module for module, roles in _ROLES.items() for role in roles}
-_OUTPUT = "PreReg.Output"
+_NAME = "PreRegExtension"
+_OUTPUT, _VERSION = "PreReg.Output", "PreReg.Version"
 
 
-def parameter_node(module: str) -> Node:
-    """The module's singleton, as `ScriptedLoadableModuleLogic` would make it."""
-    found = slicer.mrmlScene.GetSingletonNode(module, "vtkMRMLScriptedModuleNode")
+def parameter_node() -> Node:
+    found = slicer.mrmlScene.GetNodeByID(f"vtkMRMLScriptedModuleNode{_NAME}")
     if found is None:
         found = slicer.vtkMRMLScriptedModuleNode()
-        found.SetSingletonTag(module)
-        found.SetName(module)
+        found.SetSingletonTag(_NAME)
+        found.SetName(_NAME)
         found = slicer.mrmlScene.AddNode(found)
-    if found.GetAttribute("ModuleName") != module:  # Closing the scene blanks a singleton.
-        found.SetModuleName(module)
-        found.SetAttribute("ModuleName", module)
+    if found.GetAttribute(_VERSION) is None:  # Closing the scene blanks a singleton.
+        found.SetAttribute(_VERSION, VERSION)
     return found
 
 
+def require_version() -> None:
+    if parameter_node().GetAttribute(_VERSION) != VERSION:
+        raise InputError("This scene was saved by a newer PreRegExtension. Update the extension to read it.")
+
+
 def value(name: str) -> Any:
-    module = _MODULE_OF_SETTING[name]
-    return json.loads(parameter_node(module).GetParameter(name) or json.dumps(_SETTINGS[module][name]))
+    require_version()
+    return json.loads(parameter_node().GetParameter(name) or json.dumps(_DEFAULTS[name]))
 
 
 def set_value(name: str, content: object) -> None:
-    parameter_node(_MODULE_OF_SETTING[name]).SetParameter(name, json.dumps(content))
-
-
-def checked(kind: type[Settings], content: Mapping[str, Any], title: str = "Settings") -> Settings:
-    """The library's settings from the scene's values."""
-    return validated(kind, content, Path(title))
+    parameter_node().SetParameter(name, json.dumps(content))
 
 
 def node(role: str) -> Node:
-    """The node that has a role, or None."""
-    return _holder(role).GetNodeReference(role)
+    """The node that has a role, or None. A role may be numbered, as `pose0` is for the first organ."""
+    return parameter_node().GetNodeReference(role)
 
 
 def nodes(role: str) -> list[Node]:
-    holder = _holder(role)
+    holder = parameter_node()
     found = (holder.GetNthNodeReference(role, index) for index in range(holder.GetNumberOfNodeReferences(role)))
     return [each for each in found if each is not None]
 
 
 def set_nodes(role: str, referenced: Iterable[Node | None]) -> None:
-    holder, ids = _holder(role), [each.GetID() for each in referenced if each is not None]
+    holder, ids = parameter_node(), [each.GetID() for each in referenced if each is not None]
     with slicer.util.NodeModify(holder):
         holder.RemoveNodeReferenceIDs(role)
         for node_id in ids:
@@ -138,7 +79,7 @@ def set_nodes(role: str, referenced: Iterable[Node | None]) -> None:
 
 
 def add_node(role: str, added: Node) -> None:
-    _holder(role).AddNodeReferenceID(role, added.GetID())
+    parameter_node().AddNodeReferenceID(role, added.GetID())
 
 
 def new_node(class_name: str, name: str, *, hidden: bool = False, saved: bool = True) -> Node:
@@ -184,21 +125,18 @@ def remove(*removed: Node | None) -> None:
 
 
 def reset() -> None:
-    """Forget every setting and reference, and remove what we made."""
+    """Forget every value and reference, and remove what we made."""
     remove(*(each for _, each in outputs()), *nodes("marks"), *nodes("caseNodes"))
-    for module, roles in _ROLES.items():
-        parameter_node(module).UnsetAllParameters()
-        for role in roles:
-            set_nodes(role, [])
+    parameter_node().UnsetAllParameters()
+    parameter_node().RemoveNodeReferenceIDs(None)
+    parameter_node().SetAttribute(_VERSION, VERSION)
 
 
 @contextmanager
 def changing() -> Iterator[None]:
-    """Hold back the parameter nodes' events, then send one from each, so that panels never see half a change."""
-    with ExitStack() as stack:
-        for module in _SETTINGS:
-            stack.enter_context(slicer.util.NodeModify(parameter_node(module)))
-            parameter_node(module).Modified()
+    """Hold back the parameter node's events, then send one, so that panels never see half a change."""
+    with slicer.util.NodeModify(parameter_node()):
+        parameter_node().Modified()
         yield
 
 
@@ -211,7 +149,3 @@ def digest(*parts: object) -> str:
         return array.shape, zlib.crc32(np.ascontiguousarray(values).data)
 
     return f"{zlib.crc32(json.dumps(parts, default=summary, sort_keys=True).encode()):08x}"
-
-
-def _holder(role: str) -> Node:
-    return parameter_node(_MODULE_OF_ROLE[role.rstrip(string.digits)])

@@ -17,8 +17,6 @@ from prereglib.errors import InputError
 from prereglib.scene import state
 from prereglib.scene.state import Node
 
-VERSION = "1"
-"""Of all that the extension keeps in a scene."""
 _ROW_BYTES = 4096
 """VTK keeps eight bytes for each column of an image, so one long row would be slow and large."""
 
@@ -30,14 +28,14 @@ def set_bytes(role: str, title: str, content: np.ndarray) -> Node:
     """Put a two-dimensional array of bytes in a role's hidden volume."""
     node = state.output(role, "vtkMRMLScalarVolumeNode", title, hidden=True)
     slicer.util.updateVolumeFromArray(node, content[None])
-    node.SetAttribute("PreReg.Version", VERSION)
+    node.AddDefaultStorageNode()
+    node.GetStorageNode().SetUseCompression(False)  # A bundle is compressed as a whole.
     return node
 
 
 def get_bytes(node: Node) -> np.ndarray:
     """A view of what `set_bytes` put in a node."""
-    if node.GetAttribute("PreReg.Version") != VERSION:
-        raise InputError(f"{node.GetName()} was saved by a newer PreRegExtension. Update the extension to read it.")
+    state.require_version()
     if node.GetImageData() is None:
         raise InputError(f"{node.GetName()} is missing from the saved scene. Save scenes as one .mrb file.")
     return slicer.util.arrayFromVolume(node)[0]

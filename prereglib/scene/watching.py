@@ -1,7 +1,8 @@
 """Keeping the display in step with what the user does in Slicer's own modules, and with the scene's life."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
@@ -12,18 +13,22 @@ from vtkmodules.vtkCommonCore import VTK_OBJECT, vtkCommand
 
 from prereglib.errors import InputError
 from prereglib.geometry.pose import transform
+from prereglib.io.recording import Images
 from prereglib.scene import (
     anatomy,
     camera,
     coordinates,
     display,
+    frames,
     marks,
     observers,
     organs,
     pairing,
+    picking,
     pictures,
     placement,
     results,
+    settings,
     source,
     state,
     tables,
@@ -41,8 +46,6 @@ _SEGMENT_EVENTS = (
 _MOVED = slicer.vtkMRMLTransformableNode.TransformModifiedEvent
 
 _watched_scenes: list[Any] = []
-history: list[Node] = []
-"""The marks in which points were placed, oldest first, for undo."""
 
 
 def start() -> None:
@@ -67,9 +70,9 @@ def forget() -> None:
 
 def drop_caches() -> None:
     observers.release()
-    history.clear()
-    source.close()
-    for holder in (display, anatomy, anatomy.model_file, camera.rig, camera.poses, camera.network):
+    marks.history.clear()
+    frames.close()
+    for holder in (display, picking, anatomy, anatomy.model_file, camera.rig, camera.poses, camera.network):
         holder.forget()
     for kept in (results.registered, results.tracked):
         kept.forget()
@@ -82,8 +85,8 @@ def refresh() -> None:
             timeline.clear()
         if (footage := source.footage()) is None or not (state.value("frame") < footage.count or runner.busy):
             state.set_value("frame", 0)
-        if state.value("eye") not in source.eyes():
-            state.set_value("eye", "left")
+        if settings.get().eye not in source.eyes():
+            settings.change(eye="left")
         organs.rebuild()
         if footage is not None and footage.kind != "live" and (tracked := results.tracked.get()) is not None:
             timeline.restore(tracked, footage.fps)
@@ -92,11 +95,20 @@ def refresh() -> None:
     observe_nodes()
 
 
-def show(frame: int | None = None) -> None:
+@contextmanager
+def editing() -> Iterator[None]:
+    """Change the inputs, then bring the outputs up to date."""
+    with state.changing():
+        with observers.quietly():
+            yield
+        refresh()
+
+
+def show(frame: int | None = None, images: Images | None = None) -> None:
     with state.changing(), observers.quietly():
         if frame is not None and frame != state.value("frame"):
-            state.set_value("landmark", "")
-        display.show(frame)
+            settings.change(landmark="")
+        display.show(frame, images)
         _show_handle()
         highlight()
 
@@ -177,13 +189,14 @@ def _on_node_removed(scene: Any, event: str, node: Node) -> None:
 
 @_logged
 def _on_point_placed(node: Node) -> None:
-    history.append(node)
+    marks.history.append(node)
     with state.changing(), observers.quietly():
         kind = marks.mark_of(node).kind
         if kind == "landmarks":
             pairing.name_new_point(node)
         elif kind == "patches":
-            marks.size_patches(node, state.value("patchSizePx"), state.value("patchSizePx"))
+            side_px = settings.get().patchSizePx
+            marks.size_patches(node, side_px, side_px)
 
 
 @_logged

@@ -1,5 +1,6 @@
 """The worker's side of the conversation with `Worker`. Needs only the standard library."""
 
+import copyreg
 import os
 import pickle
 import pkgutil
@@ -13,7 +14,7 @@ from queue import SimpleQueue
 from typing import IO, Any
 
 from prereglib.errors import InputError
-from prereglib.workflow.worker import LENGTH_BYTES
+from prereglib.workflow.worker.mail import Events, Slot, plain_path
 
 PROGRESS_INTERVAL_S = 0.05
 
@@ -25,19 +26,17 @@ class Cancelled(BaseException):
 class Link:
     """How one task reaches the application that started it, from any of its threads."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._events = folder
+    def __init__(self, folder: Path, number: int) -> None:
+        self.shown, self._answers = Slot(folder / "shown"), Slot(folder / "answer")
+        self._request, self._events = folder / f"task-{number}", Events(folder / f"events-{number}")
         self._sending = threading.Lock()
         self._answered = threading.Semaphore(0)
         self._stopped = False
         self._step, self._reported_s = "", 0.0
 
     def send(self, kind: str, content: object = None) -> None:
-        data = pickle.dumps((kind, content), protocol=5)
-        with self._sending, self._events.open("ab") as events:
-            events.write(len(data).to_bytes(LENGTH_BYTES))
-            events.write(data)
+        with self._sending:
+            self._events.append((kind, content))
 
     def progress(self, step: str, done: int, total: int) -> None:
         """The task's `Progress`. It is also where a cancel takes effect."""
@@ -54,7 +53,7 @@ class Link:
             self._answered.acquire()
         if self._stopped:
             raise Cancelled
-        return pickle.loads((self._folder / "answer").read_bytes())
+        return self._answers.take()
 
     def hear(self, order: str) -> None:
         """Take an `answer` or a `cancel`."""
@@ -62,17 +61,8 @@ class Link:
         self._answered.release()
 
     def run(self) -> None:
-        request = self._folder / "run"
-        events_name, task, packed = pickle.loads(request.read_bytes())
-        request.unlink()
-        self._events = self._folder / events_name
         try:
-            try:
-                # The arguments are unpacked only now, since that imports the packages that they need.
-                value = pkgutil.resolve_name(task)(self, **pickle.loads(packed))
-            finally:
-                self.hear("cancel")  # No thread of the task may go on waiting for an answer.
-            self.send("done", value)
+            self.send("done", self._call())
         except Cancelled:
             self.send("cancelled")
         except (InputError, OSError) as error:
@@ -82,9 +72,19 @@ class Link:
         except Exception:
             self.send("failed", traceback.format_exc())
 
+    def _call(self) -> object:
+        try:
+            with self._request.open("rb") as file:
+                task, arguments = pickle.load(file)
+            self._request.unlink()
+            return pkgutil.resolve_name(task)(self, **arguments)
+        finally:
+            self.hear("cancel")  # No thread of the task may go on waiting for an answer.
+
 
 def serve(folder: Path) -> None:
     """Run tasks until the application's end of standard input closes."""
+    copyreg.pickle(type(folder), lambda path: (plain_path, (str(path),)))
     # On Windows, loading some libraries hangs while a thread is reading descriptor 0.
     orders = os.fdopen(os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -96,8 +96,8 @@ def serve(folder: Path) -> None:
 
 def _listen(orders: IO[str], links: SimpleQueue[Link], folder: Path) -> None:
     for order in map(str.strip, orders):
-        if order == "run":
-            links.put(link := Link(folder))
+        if order.isdigit():
+            links.put(link := Link(folder, int(order)))
         else:
             link.hear(order)
     shutil.rmtree(folder, ignore_errors=True)

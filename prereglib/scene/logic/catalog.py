@@ -8,79 +8,81 @@ import numpy as np
 
 from prereglib.catalog.model import Catalog
 from prereglib.errors import InputError
+from prereglib.io.case_anatomy import ImportedCatalog
 from prereglib.io.model_file import ModelFile, read_models, write_models
-from prereglib.scene import anatomy, cases, display, organs, state, watching
-from prereglib.scene.anatomy import Part
+from prereglib.scene import anatomy, ct_marks, display, organs, picking, settings, state, watching
 from prereglib.scene.jobs import Task, runner
-from prereglib.scene.logic import Logic, absolute, idle
+from prereglib.scene.logic.calls import File, absolute, idle, needs, optional
+from prereglib.scene.logic.cases import CaseLogic
+from prereglib.scene.names import require_among
+from prereglib.scene.picking import Part
 from prereglib.scene.state import Node
 
 
 def _picked() -> None:
-    parts = anatomy.parts()
+    parts = picking.parts()
     if not parts:
         raise InputError("Choose a segmentation, or load models.")
     if not any(part.role == "organ" for part in parts):
         raise InputError("Pick the organ.")
 
 
-class ShapeCatalogLogic(Logic):
-    module = "ShapeCatalog"
-    needs = Logic.needs | {
-        "buildCatalog": (idle, _picked),
-        "loadModel": (idle,),
-        "saveModel": (anatomy.organ_name,),
-        "showShape": (anatomy.organ_name,),
-    }
-
+class ShapeCatalogLogic(CaseLogic):
     def candidates(self) -> list[Part]:
         """The segments of the `segmentation`, then the scene's models, each with its role."""
-        return anatomy.parts()
+        return picking.parts()
 
     def setRole(self, name: str, role: str) -> None:
         """Make a candidate an `organ`, a `structure` that moves with one, or with "" neither."""
         with state.changing():
-            anatomy.set_role(name, role)
+            picking.set_role(name, role)
 
     def pick(self, organ: str | Sequence[str], structures: Sequence[str] = (), segmentation: Node = None) -> None:
         """Say, by name, which segments or models are organs and which lie in them. All others are left out."""
         with state.changing():
             if segmentation is not None:
                 self.setNode("segmentation", segmentation)
-            roles = {part.name: "" for part in anatomy.parts()}
-            for names, role in ((structures, "structure"), (organ, "organ")):
-                roles |= dict.fromkeys([names] if isinstance(names, str) else names, role)
-            for name in roles.keys() - {part.name for part in anatomy.parts()}:
-                anatomy.set_role(name, roles[name])  # It is refused before anything changes.
-            for name, role in roles.items():
-                anatomy.set_role(name, role)
+            picking.pick({**dict.fromkeys(_listed(structures), "structure"), **dict.fromkeys(_listed(organ), "organ")})
+
+    def importCatalog(
+        self, organ: str, shapes: File | Sequence[File] | None, rest: File | None = None, coordinates: str = "LPS"
+    ) -> None:
+        """Have `buildCatalog` take an organ's shapes from your own simulator, or with None simulate them again."""
+        require_among(organ, "picked organ", [part.name for part in picking.parts() if part.role == "organ"])
+        require_among(coordinates, "coordinate system", ("LPS", "RAS"))
+        given = {"shapes": [absolute(path) for path in _listed(shapes or ())], "rest": optional(rest)}
+        with state.changing():
+            files = settings.checked(ImportedCatalog, given, "Imported catalog") if shapes else None
+            picking.import_catalog(organ, files, coordinates)
 
     def markups(self, role: str, new: bool = False) -> Node:
         """The node for `landmarks`, `targets`, `held`, `ridge` or `ligament`. `new` starts another curve."""
+        require_among(role, "role", ct_marks.ROLES)
         nodes = state.nodes(role)
         if nodes and not (new and role in ("ridge", "ligament") and nodes[-1].GetNumberOfDefinedControlPoints()):
             return nodes[-1]
         with state.changing():
-            node = cases.new_markups(role)
+            node = ct_marks.new(role)
         watching.observe_nodes()
         return node
 
+    @needs(idle, _picked)
     def buildCatalog(self, wait: bool = True) -> Any:
         """Simulate the picked organs' deformations and take their modes."""
-        self._require("buildCatalog")
-        arguments, digest = anatomy.build_arguments(), anatomy.build_digest()
+        arguments, digest = picking.build_arguments(), picking.build_digest()
         handlers = {"done": lambda content: self._adopt(content, digest)}
-        task = Task("worker_tasks:build_catalog", arguments, handlers, inputs=anatomy.picked_nodes())
+        task = Task("preparing:build_catalog", arguments, handlers, inputs=picking.picked_nodes())
         return runner.start("buildCatalog", task, wait)
 
     def outdated(self) -> bool:
         """Whether the picked shapes or the settings have changed since the catalog was built."""
-        return anatomy.is_outdated()
+        return picking.is_outdated()
 
     def shapeLabels(self, organ: str | None = None) -> list[str]:
         """The load behind each of the catalog's shapes."""
         return list(catalog.loads) if (catalog := self._catalog(organ)) else []
 
+    @needs(anatomy.required_file)
     def showShape(self, index: int, organ: str | None = None) -> None:
         catalog = self._catalog(anatomy.organ_name(organ))
         if catalog is None or not 0 <= index < len(catalog.loads):
@@ -112,14 +114,13 @@ class ShapeCatalogLogic(Logic):
         """Set every weight to zero."""
         self._try(organ, np.zeros(self.modeCount(organ)))
 
-    def saveModel(self, path: str | Path) -> None:
-        self._require("saveModel")
-        content = anatomy.model_file.get()
-        assert content is not None
+    @needs(anatomy.required_file)
+    def saveModel(self, path: File) -> None:
+        content = anatomy.required_file()
         write_models(absolute(path), content.organs, content.notes, content.record)
 
-    def loadModel(self, path: str | Path) -> None:
-        self._require("loadModel")
+    @needs(idle)
+    def loadModel(self, path: File) -> None:
         list(self._adopt(read_models(absolute(path)), ""))
 
     def _catalog(self, organ: str | None) -> Catalog | None:
@@ -139,3 +140,7 @@ class ShapeCatalogLogic(Logic):
         yield
         watching.refresh()
         organs.plot_variance()
+
+
+def _listed(given: Any) -> list:
+    return [given] if isinstance(given, str | Path) else list(given)

@@ -1,0 +1,111 @@
+"""The console's calls as a user types them, slips included."""
+
+import time
+
+import numpy as np
+import pytest
+from scene_checks import largest_gap_mm, node_names, picture
+
+from prereglib import InputError
+from prereglib.geometry.mesh import Mesh
+from prereglib.io.anatomy_meshes import write_mesh
+from prereglib.scene import inputs, marks, placement
+
+MISTAKES = {
+    "setting 'opacty'": lambda it: it.setValue("opacty", 0.2),
+    "setting 'frame'": lambda it: it.value("frame"),
+    "opacity: .* less than or equal to 1": lambda it: it.setValue("opacity", 45),
+    "margin_mm": lambda it: it.setValue("marginMm", -5),
+    "preset": lambda it: it.setValue("preset", "published"),
+    "did you mean rms_mm": lambda it: it.setValue("catalog", {"rms": 3}),
+    "organ 'liver'": lambda it: it.setValue("organ", "liver"),
+    "structure 'tumor'": lambda it: it.setValue("hidden", ["tumor"]),
+    "hidden: .* list": lambda it: it.setValue("hidden", "tumour"),
+    "role 'CT'": lambda it: it.node("CT"),
+    "takes a vtkMRMLScalarVolumeNode": lambda it: it.setNode("ct", it.node("segmentation")),
+    "takes a vtkMRMLMarkupsFiducialNode": lambda it: it.setNode("landmarks", "Landmarks"),
+    "no frame 2.5": lambda it: it.showFrame(2.5),
+    "eye 'both'": lambda it: it.pairLandmark("L1", (5, 5), "both"),
+    "two pixels": lambda it: it.addLine("silhouette", [(5, 5)]),
+    "out of view": lambda it: it.placeModel(np.diag([1.0, -1, -1, 1]) + np.eye(4, k=3) * 1e4),
+    "function 'run'": lambda it: it.runLibrary("run"),
+    "absent.mp4 does not exist": lambda it: it.openVideo("absent.mp4"),
+}
+
+
+def test_a_slip_is_named_and_changes_nothing(opened, registration):
+    def everything():
+        holder = registration.getParameterNode()
+        return node_names(), [holder.GetParameter(name) for name in holder.GetParameterNames()]
+
+    before = everything()
+    for words, mistake in MISTAKES.items():
+        with pytest.raises(InputError, match=words):
+            mistake(registration)
+        assert everything() == before
+    with pytest.raises(AttributeError):
+        registration.waitingFor("regster")
+
+
+def test_settings_take_what_python_users_have_and_agree_with_the_cases_tables(opened, registration, tmp_path):
+    given = {"seed": np.int64(3), "marginMm": np.float32(2.5), "hidden": {"tumour"}, "clickModelFolder": tmp_path}
+    for name, value in given.items():
+        registration.setValue(name, value)
+    assert [registration.value(name) for name in given] == [3, 2.5, ["tumour"], str(tmp_path)]
+
+    registration.setValue("tracking", {"preset": "paper", "smooth": True})
+    assert registration.value("smooth")
+    registration.setValue("preset", "default")
+    job = inputs.gather().job
+    assert (job.tracking.preset, job.tracking.smooth, job.registration.seed) == ("default", True, 3)
+
+
+def test_seeking_in_steps_shows_what_showing_does(tracked, tracking):
+    tracking.showFrame(9)
+    expected = picture(tracking, "right")
+    tracking.showFrame(0)
+    tracking.seekFrame(4)  # The slider moves on before this one has been shown.
+    deadline = time.monotonic() + 20
+    while not tracking.seekFrame(9):
+        assert time.monotonic() < deadline
+    assert tracking.frame() == 9
+    np.testing.assert_array_equal(picture(tracking, "right"), expected)
+
+
+def test_a_result_opens_alone_and_takes_only_its_own_video(
+    tracking, command_result, command_folder, kidney_clip, liver_still
+):
+    with pytest.raises(InputError, match="as it now stands"):
+        tracking.openResults(command_folder, liver_still.case_path)
+    tracking.openResults(command_folder)
+    assert largest_gap_mm(tracking.result(), command_result) == 0
+    left, right = (kidney_clip.case_path.with_name(f"{eye}.mp4") for eye in ("left", "right"))
+    with pytest.raises(InputError, match="swap"):
+        tracking.relocateVideo(right, left)
+    tracking.relocateVideo(left, right)
+    assert (tracking.missingVideos(), tracking.status()) == ([], "good")
+
+
+def test_a_typed_pose_a_valid_region_and_one_eye_reach_the_job(opened, registration, command_result, kidney_clip):
+    pose, region = command_result.fit(3).ct_to_camera, np.tri(384, 480, 100, bool)
+    registration.showFrame(3)
+    registration.placeModel(pose.round(5).tolist())
+    registration.setValidRegion(region)
+    registration.loadCalibration(kidney_clip.case_path.with_name("calibration.yaml"), oneEye=True)
+    gathered = inputs.gather()
+    np.testing.assert_allclose(placement.starts()[3]["kidney"].ct_to_camera, pose, atol=1e-4)
+    np.testing.assert_equal(gathered.regions, {"left": region})
+    assert (list(gathered.job.rig), {each.eye for each in marks.annotations()}) == (["left"], {"left"})
+
+
+def test_an_organ_is_built_from_imported_shapes(opened, catalog, tmp_path):
+    surface = inputs.anatomy_job().anatomy.organs["kidney"].surface
+    centred_mm = surface.vertices_mm - surface.vertices_mm.mean(axis=0)
+    write_mesh(tmp_path / "rest.vtp", surface)
+    for axis in range(3):
+        stretched_mm = surface.vertices_mm + 0.05 * centred_mm * np.eye(3)[axis]
+        write_mesh(tmp_path / f"stretch-{axis}.vtp", Mesh(stretched_mm, surface.faces))
+    catalog.importCatalog("kidney", tmp_path, tmp_path / "rest.vtp")
+    assert catalog.outdated()
+    catalog.buildCatalog()
+    assert (catalog.shapeLabels(), catalog.outdated()) == (["imported"] * 3, False)

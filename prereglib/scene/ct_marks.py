@@ -1,0 +1,28 @@
+"""The markups nodes that we make for points and curves on the CT."""
+
+import slicer
+
+from prereglib.scene import organs, state
+from prereglib.scene.state import Node
+
+ROLES = {
+    "landmarks": ("vtkMRMLMarkupsFiducialNode", "Landmarks", "L%d", (1.0, 1.0, 1.0)),
+    "targets": ("vtkMRMLMarkupsFiducialNode", "Targets", "T%d", (0.94, 0.89, 0.26)),
+    "held": ("vtkMRMLMarkupsFiducialNode", "Held regions", "H%d", (0.8, 0.47, 0.65)),
+    "ridge": ("vtkMRMLMarkupsCurveNode", "Ridge", "%d", (0.9, 0.62, 0.0)),
+    "ligament": ("vtkMRMLMarkupsCurveNode", "Ligament", "%d", (0.0, 0.45, 0.7)),
+    "curves": ("vtkMRMLMarkupsCurveNode", "Curve", "%d", (0.0, 0.62, 0.45)),
+}
+"""Each role's node class, name, format of labels and colour."""
+
+
+def new(role: str) -> Node:
+    """An empty list of points, or a further curve, on the CT."""
+    class_name, name, labels, colour = ROLES[role]
+    node = state.new_node(class_name, slicer.mrmlScene.GenerateUniqueName(name))
+    node.SetControlPointLabelFormat(labels)
+    display = organs.three_d_display(node, colour)
+    display.SetSelectedColor(colour)
+    display.SetOccludedVisibility(True)
+    state.add_node(role, node)
+    return node
