@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -62,6 +63,23 @@ def test_the_command_writes_a_model_with_its_record_pictures_and_shapes(built):
     for name in ("catalog", "modes", "variance"):
         assert cv2.imread(str(built / f"out/pictures/kidney/{name}.png")).std() > 10
     assert len(list(built.glob("out/catalog/kidney/*/*"))) == 16
+
+
+def test_a_model_file_of_version_1_opens_whole():
+    content = read_models(Path(__file__).parents[1] / "stored" / "model-v1.npz")
+    kidney = content.organs["kidney"]
+    assert kidney.summary() == "kidney (136.5 mL) has 3 modes, and carries tumour (8.3 mL), Nierenvene ä (0.6 mL)"
+    assert [len(mesh.faces) for mesh in kidney.meshes.values()] == [600, 116, 56]
+    assert kidney.tumours == ("tumour",)
+    assert np.count_nonzero(kidney.exposure_mm["tumour"] > 0) == 38
+    assert kidney.surface.vertices_mm[kidney.cut_vertices, 2] == pytest.approx([-71.5] * 37, abs=2)
+    moved_mm = kidney.modes.embed(np.array([[98.0, 40, -90]])).at(np.array([1, -2, 0.5]))
+    assert moved_mm[0] == pytest.approx([98.5684, 40.1530, -90.1430], abs=1e-4)
+    assert kidney.catalog.loads == ("lift", "neighbours", "bend", "bend", "flow", "swell", "tumour", "tumour")
+    assert kidney.catalog.weights[0] == pytest.approx([-0.1313, -0.5864, 0.0561], abs=1e-4)
+    assert kidney.catalog.variance_share == pytest.approx([0.3120, 0.2383, 0.1855], abs=1e-4)
+    assert (content.record["preset"], content.record["seed"], content.record["settings"]["shapes"]) == ("default", 7, 6)
+    assert content.notes[0].startswith("kidney: it ends in a flat face")
 
 
 def test_a_model_file_alone_gives_the_anatomy_that_built_it(built):
