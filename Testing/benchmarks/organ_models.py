@@ -1,10 +1,9 @@
 """Build a model of each public anatomy, and measure its time, its surface and what its modes can express.
 
-    python Testing/benchmarks/organ_models.py DATA_FOLDER [--simulated-only] [WORD ...]
-
-Only anatomies whose name holds one of the words are built. Memory is the process's peak so far (not on Windows).
+Memory is the process's peak so far (not on Windows).
 """
 
+import argparse
 import os
 import sys
 from pathlib import Path
@@ -78,12 +77,16 @@ def peak_gb():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
 
 
-def main(data, words):
-    loads = [load for load in get_args(Load) if load not in GENERIC_LOADS or "--simulated-only" not in words]
-    words = [word for word in words if word != "--simulated-only"]
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("words", nargs="*", help="build only the anatomies whose name holds one of these")
+    parser.add_argument("--simulated-only", action="store_true", help="leave out the generic loads")
+    arguments = parser.parse_intermixed_args()
+    loads = [load for load in get_args(Load) if not (arguments.simulated_only and load in GENERIC_LOADS)]
     print(f"{'':48} CPU s  peak GB  gap mm (voxels)  bias mm  volume %  error left: mean  worst")
-    for name, keys in anatomies(data):
-        if words and not any(word in name for word in words):
+    for name, keys in anatomies(arguments.data):
+        if arguments.words and not any(word in name for word in arguments.words):
             continue
         section, rng, start_s = AnatomySection(**keys, catalog={"loads": loads}), np.random.default_rng(0), cpu_s()
         anatomy = prepare_anatomy(section, use_cache=False)
@@ -110,4 +113,4 @@ def main(data, words):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:])
+    main()

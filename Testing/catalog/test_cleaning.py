@@ -187,6 +187,12 @@ def test_binary_meshes_saved_again_as_text_give_the_very_same_surfaces(decimals)
         assert np.array_equal(before[name].faces, after[name].faces)
 
 
+@pytest.mark.parametrize("name", ["case_00033.nii.gz", "case_00101.nii.gz"])
+def test_exchanged_labels_of_real_kidneys_are_refused(shared, name):
+    with pytest.raises(InputError, match="exchanged"):
+        clean(read_segments(shared / "data/anatomy/kits" / name, {"kidney": 2, "tumour": 1}))
+
+
 @coarse
 def test_a_round_tumour_may_outgrow_its_kidney_and_a_neighbouring_organ_is_no_tumour():
     large = ellipsoid(CENTRE_MM + np.array([55, 0, 0]), 40.0)
@@ -245,7 +251,9 @@ def test_structures_follow_the_nearest_organ_unless_told():
         ({"kidney": ellipsoid(CENTRE_MM * np.nan)}, "not numbers"),
         ({"kidney": scan(spacing_mm=(5, 5, 5))[0]}, "empty"),
         ({"kidney": ellipsoid(), "tumour": ellipsoid(BULGE_MM * [-1, -1, 1], 10.0)}, r"lies \d+ mm from.*RAS"),
-        ({"kidney": meshes()["tumour"], "tumour": ellipsoid()}, r"'kidney' \(9.1 mL\).*larger 'tumour'.*exchanged"),
+        ({"kidney": meshes()["tumour"], "tumour": ellipsoid()}, r"'kidney' has 9.1 mL and 'tumour' has 150.*exchanged"),
+        ({"kidney": meshes()["tumour"], "tumour": join([ellipsoid(), ellipsoid(MIRRORED_MM, 60.0)])}, "exchanged"),
+        ({"kidney": ellipsoid(CENTRE_MM, np.array([40, 4, 4])), "renal vein": ellipsoid()}, "exchanged"),
         ({"kidney": ellipsoid(BULGE_MM, 25.0), "tumour": ellipsoid()}, "exchanged"),
         ({"kidney": ellipsoid(CENTRE_MM, np.array([5, 5, 20])), "Segment_1": ellipsoid()}, "exchanged"),
         ({"liver": ellipsoid()}, "not among the structures"),

@@ -9,7 +9,8 @@ import numpy as np
 from prereglib.catalog.parts import Body, Part, bodies, choose_body, millilitres, nearest, split
 from prereglib.catalog.plausible import (
     FARTHEST_TUMOUR_MM,
-    check_not_exchanged,
+    check_not_its_tumour,
+    check_not_its_vessel,
     check_organ_size,
     check_reach,
     check_structure_place,
@@ -24,7 +25,8 @@ STEP = "Cleaning the anatomy"
 SMALLEST_LESION_MM3 = 14.0
 """A ball 3 mm across."""
 LEAST_TUMOUR_ROUNDNESS = 0.25
-OTHER_NAME = re.compile("vein|vena|arter|vessel|duct|bladder|ureter|caly|pelvis|margin|resect|gland", re.IGNORECASE)
+VESSEL_NAME = re.compile("vein|vena|arter|vessel|duct|ureter|caly", re.IGNORECASE)
+OTHER_NAME = re.compile("bladder|pelvis|margin|resect|gland", re.IGNORECASE)
 TUMOUR_NAME = re.compile("tumo|lesion|cyst(?!ic)|mass|metast|nodul|cancer|carcinom|oma$", re.IGNORECASE)
 ORGAN_NAME = re.compile(
     "liver|kidney|spleen|pancrea|stomach|adrenal|colon|duoden|bowel|lung|heart|aort|uterus|prostate|vertebr|lobe",
@@ -74,9 +76,7 @@ def clean_organs(
         tumours = [name for name, own in others.items() if _is_tumour(name, own)]
     lesions = {name: own for name, own in others.items() if name in tumours}
     for name in organs:
-        # Where the organ itself bears a tumour's name, any structure may be the real organ.
-        suspects = others if TUMOUR_NAME.search(name) and not ORGAN_NAME.search(name) else lesions
-        check_not_exchanged(name, parts[name], suspects)
+        _check_not_exchanged(name, parts[name], others, list(lesions))
 
     lumps = [part for own in lesions.values() for part in own]
     found = [(name, body) for name in organs for body in bodies(name, parts[name], lumps, notes)]
@@ -103,11 +103,21 @@ def clean_organs(
 
 def _is_tumour(name: str, parts: list[Part]) -> bool:
     """By its name if that says, and otherwise by whether it is about as compact as a ball."""
-    if OTHER_NAME.search(name):
+    if VESSEL_NAME.search(name) or OTHER_NAME.search(name):
         return False
     if TUMOUR_NAME.search(name):
         return True
     return not ORGAN_NAME.search(name) and parts[0].roundness > LEAST_TUMOUR_ROUNDNESS
+
+
+def _check_not_exchanged(organ: str, parts: list[Part], others: dict[str, list[Part]], tumours: list[str]) -> None:
+    # Where the organ itself bears a tumour's name, any structure may be the real organ.
+    named_as_tumour = TUMOUR_NAME.search(organ) and not ORGAN_NAME.search(organ)
+    for name, own in others.items():
+        if name in tumours or named_as_tumour:
+            check_not_its_tumour(organ, parts, name, own)
+        elif VESSEL_NAME.search(name):
+            check_not_its_vessel(organ, parts, name, own)
 
 
 def _choose(

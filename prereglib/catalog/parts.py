@@ -41,7 +41,7 @@ class Part:
 
     @property
     def roundness(self) -> float:
-        """The share that it fills of a ball about its centre that holds it: about 0.3 for a kidney or a liver."""
+        """Its share of the ball about its centre that holds it: about 0.2 for a kidney, 0.45 for a tumour."""
         radius_mm = np.linalg.norm(self.points_mm - self.points_mm.mean(axis=0), axis=1).max()
         return float(self.volume_mm3 / max(4 / 3 * np.pi * radius_mm**3, self.volume_mm3))
 

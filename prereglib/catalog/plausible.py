@@ -1,6 +1,6 @@
 """Refusing anatomy that cannot be a patient's, with the measured value and its likely cause."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,8 +13,9 @@ SHORTEST_ORGAN_MM, LONGEST_ORGAN_MM = 30, 600
 """The shortest is longer than a liver given in centimetres."""
 SHORTEST_STRUCTURE_MM, LONGEST_STRUCTURE_MM = 0.5, 2500
 FARTHEST_TUMOUR_MM, FARTHEST_STRUCTURE_MM = 15, 100
-LARGEST_TUMOUR = 10
+LARGEST_TUMOUR = 4
 """As a multiple of its organ's volume."""
+CLEARLY_ROUNDER = 1.3
 
 
 def check_reach(name: str, shape: Shape) -> None:
@@ -27,17 +28,22 @@ def check_reach(name: str, shape: Shape) -> None:
         raise _wrong_unit(name, length_mm)
 
 
-def check_not_exchanged(name: str, organ: Sequence[Part], tumours: Mapping[str, Sequence[Part]]) -> None:
-    """Refuse an organ that is a lump on its own tumour. A real tumour may outgrow a kidney, but it stays rounder."""
-    for tumour, (largest, *_) in tumours.items():
-        ratio = millilitres([largest]) / millilitres(organ)
-        too_large = ratio > (1 if organ[0].roundness > largest.roundness else LARGEST_TUMOUR)
-        if too_large and largest.meets(organ[0]):
-            raise InputError(
-                f"The organ '{name}' ({millilitres(organ):.1f} mL) is a lump on the larger '{tumour}' "
-                f"({millilitres([largest]):.1f} mL), so their files or labels look exchanged. If they are not, include "
-                f"'{tumour}' in the organ's segment, or leave it out of the catalog's `tumours` if it is no tumour."
-            )
+def check_not_its_tumour(name: str, organ: Sequence[Part], tumour_name: str, tumour: Sequence[Part]) -> None:
+    """Refuse an organ that is a lump on its own tumour. A real tumour may outgrow a kidney, so size is not enough."""
+    ratio = millilitres(tumour) / millilitres(organ)
+    if ratio <= 1 or not (touching := [part for part in tumour if part.meets(organ[0])]):
+        return
+    if ratio > LARGEST_TUMOUR or organ[0].roundness > CLEARLY_ROUNDER * touching[0].roundness:
+        raise InputError(
+            f"{_exchanged(name, organ, tumour_name, tumour)} If they are not, include '{tumour_name}' in the organ's "
+            "segment, or leave it out of the catalog's `tumours` if it is no tumour."
+        )
+
+
+def check_not_its_vessel(name: str, organ: Sequence[Part], vessel_name: str, vessel: Sequence[Part]) -> None:
+    """Refuse a vessel that is both larger and more solid than its organ."""
+    if vessel[0].volume_mm3 > organ[0].volume_mm3 and vessel[0].roundness > organ[0].roundness:
+        raise InputError(f"{_exchanged(name, organ, vessel_name, vessel)} If they are not, rename '{vessel_name}'.")
 
 
 def check_organ_size(name: str, body: Sequence[Part]) -> None:
@@ -59,6 +65,13 @@ def check_structure_place(name: str, parts: Sequence[Part], organ: str, body: Se
             f"'{name}' lies {gap_mm:.0f} mm from '{organ}', too far to move with it. Check that both come from one "
             "scan, and that one is not in RAS and the other in LPS."
         )
+
+
+def _exchanged(name: str, organ: Sequence[Part], other_name: str, other: Sequence[Part]) -> str:
+    return (
+        f"The organ '{name}' has {millilitres(organ):.1f} mL and '{other_name}' has {millilitres(other):.1f} mL. "
+        "By their sizes and shapes, their files or labels look exchanged."
+    )
 
 
 def _wrong_unit(name: str, length_mm: float) -> InputError:
