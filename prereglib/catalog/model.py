@@ -43,7 +43,7 @@ class OrganModel:
 
     def touches_cut(self, corners: np.ndarray) -> np.ndarray:
         """Whether each face or surface point, given by its vertices (N, C), is on a cut and so is not real."""
-        return np.isin(corners, self.cut_vertices).any(axis=1)
+        return np.isin(corners, self.cut_vertices).sum(axis=1) > 0
 
     @property
     def tumours(self) -> tuple[str, ...]:
