@@ -23,6 +23,7 @@ _MODULES = {
     "load_case": "io.case",
     "load_job": "workflow.load",
     "Job": "workflow.job",
+    "Annotation": "registration.annotation",
     "register": "workflow.steps",
     "track": "workflow.steps",
     "new_result": "workflow.steps",
