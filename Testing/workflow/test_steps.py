@@ -88,6 +88,25 @@ def test_a_correction_mends_the_frames_on_both_sides(job, kidney_clip):
     assert errors_mm(result, kidney_clip)[1:].mean(axis=1).max() < 3
 
 
+def two_clicks(phantom, frame, shift_px=0.0):
+    left = clicks(phantom, frame)[0]
+    return replace(left, clicks_px={name: pixel + shift_px for name, pixel in islice(left.clicks_px.items(), 2)})
+
+
+def test_two_clicks_keep_what_tracking_knew_and_its_uncertainty(job, plain, kidney_clip):
+    result, _ = tracked(replace(job, annotations=[*job.annotations, two_clicks(kidney_clip, 7)]))
+    assert {found.status for found in result.frames.values()} == {"good"}
+    assert errors_mm(result, kidney_clip)[7:].mean() < errors_mm(plain, kidney_clip)[7:].mean() + 0.25
+    radii_mm = [each.frames.records["target_radius95_mm"][7:].mean() for each in (result, plain)]
+    assert radii_mm[0] == pytest.approx(radii_mm[1], rel=0.2)
+
+
+def test_a_correction_that_is_marked_again_forgets_its_old_marks(job, kidney_clip):
+    right, wrong = (replace(job, annotations=[*job.annotations, two_clicks(kidney_clip, 7, by)]) for by in (0, 4))
+    at_once, again = tracked(right)[0], tracked(right, tracked(wrong)[0], redo=[7])[0]
+    assert np.linalg.norm(again.frames.records["target_mm"] - at_once.frames.records["target_mm"], axis=2).mean() < 0.2
+
+
 def test_resuming_does_only_what_is_left(job, plain):
     result = prereglib.new_result(job)
     assert len(list(islice(prereglib.track(job, result), 7))) == len(result.frames) == 7
@@ -121,10 +140,27 @@ def test_without_targets_each_structures_centre_is_reported(job, kidney_clip):
     assert errors_mm(result, kidney_clip).max() < 4
 
 
-def test_an_organ_that_is_marked_later_is_tracked_back_to_the_start(tmp_path):
-    phantom = write_phantom(tmp_path, PhantomSettings("two-organs", frames=6, width=480, height=384))
+@pytest.fixture(scope="module")
+def two_organs(tmp_path_factory):
+    settings = PhantomSettings("two-organs", frames=6, width=480, height=384)
+    phantom = write_phantom(tmp_path_factory.mktemp("two-organs"), settings)
     with prereglib.load_job(phantom.case_path) as job:
-        marks = [*patches_only(job), *clicks(phantom, 0), *clicks(phantom, 3, "liver")]
-        result, _ = tracked(replace(job, annotations=marks))
+        yield phantom, job
+
+
+def test_an_organ_that_is_lost_at_anothers_correction_is_found_again(two_organs):
+    phantom, job = two_organs
+    result, _ = tracked(job, frames=range(4))
+    lost = replace(result.frames[3].fits["kidney"], status="lost")
+    result.frames.add(replace(result.frames[3], fits=result.frames[3].fits | {"kidney": lost}))
+    tracked(replace(job, annotations=[*job.annotations, *clicks(phantom, 3, "liver")]), result)
+    assert result.frames[5].fits["kidney"].status == "good"
+    assert errors_mm(result, phantom)[5].mean() < 3
+
+
+def test_an_organ_that_is_marked_later_is_tracked_back_to_the_start(two_organs):
+    phantom, job = two_organs
+    marks = [*patches_only(job), *clicks(phantom, 0), *clicks(phantom, 3, "liver")]
+    result, _ = tracked(replace(job, annotations=marks))
     assert {fit.status for found in result.frames.values() for fit in found.fits.values()} <= {"good", "doubtful"}
     assert errors_mm(result, phantom).mean(axis=1).max() < 5

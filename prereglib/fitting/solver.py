@@ -42,6 +42,10 @@ class State:
         return State(poses, self.weights + step[6 * len(poses) :], self.pivot_mm)
 
 
+def state_of(estimate: Estimate) -> State:
+    return State((estimate.ct_to_camera,), estimate.weights, estimate.pivot_mm)
+
+
 class Equations:
     """The cost, a negative log-probability, with its gradient and Gauss-Newton Hessian at one state."""
 

@@ -9,7 +9,7 @@ from prereglib.catalog.deformation import TissuePoints
 from prereglib.geometry.silhouette import silhouette
 from prereglib.tracking.boundaries import Projection, project
 from prereglib.tracking.colours import ColourTable
-from prereglib.tracking.eye import LEVELS, Eye, Grey
+from prereglib.tracking.eye import LEVELS, Eye
 from prereglib.tracking.organ import Organ, Sight
 from prereglib.tracking.patches import SIDE, TEMPLATE_SIZE, cut_templates, find_templates
 
@@ -70,12 +70,9 @@ class Anchors:
         )
         return Sighting(which[found], (seen.pixels + shifts_px)[found], rows[found])
 
-    def add(
-        self, organ: Organ, sight: Sight, eye: Eye, table: ColourTable, taken_px: np.ndarray, now: int
-    ) -> np.ndarray:
-        """Anchor new patches away from `taken_px`, in place of those unseen for longest. Returns their slots."""
+    def add(self, organ: Organ, sight: Sight, eye: Eye, table: ColourTable, pixels: np.ndarray, now: int) -> np.ndarray:
+        """Anchor new patches at pixels (N, 2), in place of those unseen for longest. Returns their slots."""
         view, grey = sight.view, eye.whole[0]
-        pixels = _corners(grey, surface_mask(sight, eye), taken_px)
         cross_px = pixels[:, None] + CROSS * grey.step
         points, depths_mm = view.cast(cross_px.reshape(-1, 2))
         cross_mm = points.blend(view.vertices_mm).reshape(-1, len(CROSS), 3)
@@ -87,6 +84,7 @@ class Anchors:
             & (np.linalg.norm(axes_mm, axis=(1, 2)) < 3.2 * sample_mm)  # Not seen from aslant, nor across a fold.
             & (table.probability(colours, table.bits(organ.labels)).reshape(-1, len(CROSS)).mean(axis=1) > 0.3)
             & sight.unhidden(centres_mm)
+            & ~organ.model.touches_cut(points.corners[:: len(CROSS)])
         )
         points, seen, axes_mm = points[:: len(CROSS)][kept], project(eye.camera, centres_mm[kept]), axes_mm[kept]
         slots = np.argsort(self.last_found, kind="stable")[: len(points)]
@@ -114,8 +112,9 @@ def surface_mask(sight: Sight, eye: Eye) -> np.ndarray:
     return cv2.erode(clear.view(np.uint8), window, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
 
 
-def _corners(grey: Grey, mask: np.ndarray, taken_px: np.ndarray) -> np.ndarray:
-    """The best-textured pixels (N, 2) within a mask, spread so that the mask would hold `IN_VIEW` in all."""
+def best_corners(eye: Eye, mask: np.ndarray, taken_px: np.ndarray) -> np.ndarray:
+    """The best-textured pixels (N, 2) in a `surface_mask`, spread so that it holds `IN_VIEW` with those taken."""
+    grey, mask = eye.whole[0], mask.copy()
     spacing = max(round(0.75 * np.sqrt(np.count_nonzero(mask) / IN_VIEW)), SIDE * 2 // 3)
     for centre in np.rint((taken_px - grey.origin_px) / grey.step).astype(int).tolist():
         cv2.circle(mask, centre, spacing, (0,), cv2.FILLED)

@@ -100,7 +100,8 @@ def find_boundary(organ: Organ, sight: Sight, table: ColourTable, sparse: bool) 
     points = SurfacePoints(np.vstack([p[0].corners for p in parts]), np.vstack([p[0].shares for p in parts]))
     sides = np.vstack([np.column_stack(p[2:4]) for p in parts])
     points_mm = points.blend(view.vertices_mm)
-    kept = np.flatnonzero((sides[:, 0] != sides[:, 1]) & sight.unhidden(points_mm))
+    real = (sides[:, 0] != sides[:, 1]) & ~organ.model.touches_cut(points.corners)
+    kept = np.flatnonzero(real & sight.unhidden(points_mm))
     # Cells are fixed in the CT, so that a slight change of pose changes few of the points chosen.
     places_mm = view.mesh.vertices_mm[points.corners[:, 0]]
     if sparse:

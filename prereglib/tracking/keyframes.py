@@ -1,17 +1,17 @@
 """An organ's keyframes: choosing them, anchoring patches in them, and improving the registration with them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from prereglib.fitting.priors import GaussianPrior
 from prereglib.fitting.solver import State, Term, linearise
 from prereglib.geometry.pose import invert, step_between
-from prereglib.tracking.anchors import Anchors
+from prereglib.tracking.anchors import Anchors, best_corners, surface_mask
 from prereglib.tracking.bundle import LEAST_DRIFT, Keyframe, adjust
 from prereglib.tracking.colours import ColourTable
 from prereglib.tracking.eye import Eye
-from prereglib.tracking.organ import Organ, Sight
+from prereglib.tracking.organ import Organ
 from prereglib.tracking.outlook import Outlook
 from prereglib.tracking.recovery import relocate, remember
 
@@ -46,26 +46,26 @@ class Keyframes:
     def is_new_view(self, state: State) -> bool:
         return min(self._separation(state, keyframe.state) for keyframe in self._frames) > _NEW_VIEW
 
-    def add(
-        self, eyes: Sequence[Eye], state: State, look: Callable[[State], list[Sight]], now: int, steps: int
-    ) -> Iterator[Correction | None]:
+    def add(self, eyes: Sequence[Eye], state: State, now: int, steps: int) -> Iterator[Correction | None]:
         """Make a keyframe, in parts that are each short enough for one frame."""
-        sights = look(state)
+        sights = self._organ.look(state)
         outlook = Outlook(self._organ, sights, self.anchors, self._table, state)
         known = outlook.search(eyes, state, 0, outlines=0)
         axes = np.array([sight.ct_to_eye[2, :3] for sight in sights])
         alike, added = axes @ axes.T > _SAME_SIDE, {}
-        for index, (eye, sight) in enumerate(zip(eyes, sights, strict=True)):
-            if not alike[index, :index].any():
-                slots = self.anchors.add(self._organ, sight, eye, self._table, known.sightings[index].pixels, now)
-                added[index] = slots
-                for keyframe in self._frames:
-                    keyframe.forget(slots)
+        masks = {
+            index: surface_mask(sights[index], eye) for index, eye in enumerate(eyes) if alike[index].argmax() == index
+        }
+        for index, mask in masks.items():
+            pixels = best_corners(eyes[index], mask, known.sightings[index].pixels)
+            added[index] = self.anchors.add(self._organ, sights[index], eyes[index], self._table, pixels, now)
+            for keyframe in self._frames:
+                keyframe.forget(added[index])
         yield None
 
         outlook = Outlook(self._organ, sights, self.anchors, self._table, state)
-        evidence = outlook.search(eyes, state, 0)
-        keyframe = Keyframe(state, evidence.texture, evidence.edges, remember(sights[0], eyes[0]))
+        evidence = outlook.search(eyes, state, 0, outlines=len(eyes))
+        keyframe = Keyframe(state, evidence.texture, evidence.edges, remember(sights[0], eyes[0], masks[0]))
         for index, slots in added.items():
             # What another eye does not find at about the same depth is a tool, a highlight or smoke.
             for other in np.flatnonzero(alike[index]):

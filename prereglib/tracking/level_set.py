@@ -1,13 +1,13 @@
 """Nosrati's tracker as published (equations 1 to 8): the forest on every pixel of a band around each level set."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from prereglib.fitting.fit import Estimate
 from prereglib.fitting.matches import Matches
 from prereglib.fitting.priors import ShapePrior
-from prereglib.fitting.solver import State, solve
+from prereglib.fitting.solver import State, solve, state_of
 from prereglib.geometry.pose import transform
 from prereglib.registration.result import Registration
 from prereglib.tracking.boundaries import Boundary, Projection, find_boundary, project
@@ -15,7 +15,7 @@ from prereglib.tracking.colours import ColourTable
 from prereglib.tracking.eye import Eye
 from prereglib.tracking.forest import Forest, pixel_features
 from prereglib.tracking.motion import Motion
-from prereglib.tracking.organ import Organ, Sight
+from prereglib.tracking.organ import Organ
 from prereglib.tracking.settings import TrackingSettings
 
 _BAND = np.linspace(-5.5, 5.5, 12)
@@ -35,21 +35,19 @@ class LevelSetFollower:
         organ: Organ,
         registration: Registration,
         table: ColourTable,
-        look: Callable[[State], list[Sight]],
         settings: TrackingSettings,
         forest: Forest,
         time_s: float,
     ) -> None:
-        self._organ, self._table, self._look, self._forest = organ, table, look, forest
-        self.estimate = start = registration.estimates[0]
-        state = State((start.ct_to_camera,), start.weights, start.pivot_mm)
+        self._organ, self._table, self._forest = organ, table, forest
+        self.estimate = registration.estimates[0]
         drift_size = 1e-3 if settings.rigid else 1.0
-        self._motion = Motion(state, drift_size, time_s, settings.motion_prior)
+        self._motion = Motion(state_of(self.estimate), drift_size, time_s, settings.motion_prior)
 
     def step(self, eyes: Sequence[Eye], time_s: float, camera_to_base: np.ndarray | None) -> Estimate:
         self._motion.predict(time_s, camera_to_base)
         state, prior = self._motion.state, self._motion.prior()
-        boundaries = [find_boundary(self._organ, sight, self._table, sparse=True) for sight in self._look(state)]
+        boundaries = [find_boundary(self._organ, sight, self._table, sparse=True) for sight in self._organ.look(state)]
         for step in _STEPS:
             bands = [
                 self._band(eye, boundary, _seen(eye, boundary, state), step * eye.step)
@@ -67,9 +65,8 @@ class LevelSetFollower:
         pixels = (seen.pixels[:, None] + boundary.normals_px[:, None] * _BAND[:, None] * step_px).reshape(-1, 2)
         labels = self._forest.probabilities(pixel_features(eye.picture, pixels))
         inner = boundary.sides[:, :1] >> np.arange(labels.shape[1]) & 1
-        inside = np.einsum("nbl,nl->nb", labels.reshape(len(inner), len(_BAND), labels.shape[1]), inner).clip(
-            0.05, 0.95
-        )
+        labels = labels.reshape(len(inner), len(_BAND), labels.shape[1])
+        inside = np.einsum("nbl,nl->nb", labels, inner).clip(0.05, 0.95)
         foreground, background = -np.log(inside), -np.log(1 - inside)
         heaviside = 1 / (1 + np.exp(_BAND))
         shown = eye.shows(pixels).reshape(inside.shape)

@@ -69,12 +69,12 @@ class Outlook:
         step = step_between(self._state.poses[0], state.poses[0], state.pivot_mm)
         return bool(step[:3] @ step[:3] < _MAX_TURN**2 and step[3:] @ step[3:] < _MAX_SHIFT_MM**2)
 
-    def search(self, eyes: Sequence[Eye], state: State, level: int, outlines: int | None = None) -> Evidence:
-        """Look for patches, and for edges in the first `outlines` eyes or all. Each level up reaches twice as far."""
+    def search(self, eyes: Sequence[Eye], state: State, level: int, outlines: int) -> Evidence:
+        """Look for patches, and for edges in the first `outlines` eyes. Each level up reaches twice as far."""
         pose, sightings, edges, patches_sought, edges_sought = state.poses[0], [], [], 0, 0
         anchors_mm = transform(pose, self.tissue.at(state.weights))
         for index, (eye, which) in enumerate(zip(eyes, self._which, strict=False)):
-            boundary = self.boundary(index) if outlines is None or index < outlines else None
+            boundary = self.boundary(index) if index < outlines else None
             points_mm, count = anchors_mm[which], len(which)
             if boundary:
                 points_mm = np.concatenate([points_mm, transform(pose, boundary.tissue.at(state.weights))])

@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 
 from prereglib.geometry.pose import invert, make_pose
-from prereglib.tracking.anchors import surface_mask
 from prereglib.tracking.eye import Eye
 from prereglib.tracking.organ import Sight
 
@@ -21,8 +20,9 @@ class Features:
     """(N, 3) in the frame of the keyframe's left eye, so that they outlast corrections to the registration."""
 
 
-def remember(sight: Sight, eye: Eye) -> Features | None:
-    pixels, descriptors = _detect(eye, 400, surface_mask(sight, eye))
+def remember(sight: Sight, eye: Eye, mask: np.ndarray) -> Features | None:
+    """The features within the organ's `surface_mask`, if there are enough to find it by."""
+    pixels, descriptors = _detect(eye, 400, mask)
     points, depths_mm = sight.view.cast(pixels)
     hit = np.isfinite(depths_mm)
     return Features(descriptors[hit], points[hit].blend(sight.view.vertices_mm)) if hit.sum() >= _MIN_INLIERS else None

@@ -1,19 +1,18 @@
 """The first frame: its registration solved again with what the colours add."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import cv2
 import numpy as np
 
 from prereglib.fitting.priors import GaussianPrior, ShapePrior
-from prereglib.fitting.solver import State, Term, solve
+from prereglib.fitting.solver import State, Term, solve, state_of
 from prereglib.geometry.silhouette import silhouette
 from prereglib.registration.priors import deformation_variance
 from prereglib.registration.race import loosen
 from prereglib.registration.result import Registration
 from prereglib.registration.shading import ShadingTerm, cells_of
-from prereglib.registration.surface import PosedSurface
 from prereglib.registration.terms import DepthTerm
 from prereglib.tracking.anchors import Anchors
 from prereglib.tracking.colours import ColourTable
@@ -26,25 +25,21 @@ _LEVELS = (2, 1, 1, 0, 0, 0)
 
 
 def refine_start(
-    organ: Organ,
-    registration: Registration,
-    table: ColourTable,
-    look: Callable[[State], list[Sight]],
-    eyes: Sequence[Eye],
+    organ: Organ, registration: Registration, table: ColourTable, eyes: Sequence[Eye]
 ) -> tuple[State, list[Term]]:
     """The state that also fits the outline, and the registration's own terms, its prior included."""
     start = registration.estimates[0]
-    state = State((start.ct_to_camera,), start.weights, start.pivot_mm)
+    state = state_of(start)
     terms = [_on_the_organ(term, table, table.bits(organ.labels), eyes[0]) for term in registration.terms]
     recalled = GaussianPrior(start.ct_to_camera, np.linalg.inv(start.covariance), start.weights)
     no_anchors = Anchors(len(state.weights))
     variance = 1e-6 if is_undeformed(registration) else 1.0
     for done, level in enumerate(_LEVELS):
-        sights = look(state)
+        sights = organ.look(state)
         if done == 2 and terms and not any(isinstance(term, ShadingTerm | DepthTerm) for term in terms):
             terms.append(_shading(organ, sights[0], eyes[0]))
         evidence: list[Term] = [*loosen(terms, 2**level), ShapePrior(1 / variance)] if terms else [recalled]
-        edges = Outlook(organ, sights, no_anchors, table, state).search(eyes, state, level).edges
+        edges = Outlook(organ, sights, no_anchors, table, state).search(eyes, state, level, len(eyes)).edges
         solution = solve(state, [*evidence, *edges], 3)
         state = solution.state
         if level < 2 and not is_undeformed(registration):
@@ -69,7 +64,7 @@ def _shading(organ: Organ, sight: Sight, eye: Eye) -> ShadingTerm:
     region = (silhouette(view.mesh, view.vertices_mm, eye.camera) & eye.valid).view(np.uint8)
     region = cv2.erode(region, np.ones((1 + round(0.02 * eye.camera.focal_px),) * 2, np.uint8))
     cells = cells_of(eye.picture, eye.camera, region > 0, masked=False)
-    return ShadingTerm(surface=PosedSurface(organ.model), camera=eye.camera, cells=cells)
+    return ShadingTerm(surface=organ.surface, camera=eye.camera, cells=cells)
 
 
 def _on_the_organ(term: Term, table: ColourTable, bits: int, eye: Eye) -> Term:

@@ -1,13 +1,12 @@
 """Following several organs through any number of calibrated views, one frame at a time."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 import numpy as np
 
 from prereglib.errors import InputError
 from prereglib.fitting.fit import Estimate
-from prereglib.fitting.solver import State
+from prereglib.fitting.solver import state_of
 from prereglib.geometry.camera import Rig
 from prereglib.registration.result import Registration
 from prereglib.tracking.appearance import Appearance
@@ -42,19 +41,28 @@ class Tracker:
             name: np.array(valid[name] if valid else np.ones((camera.height, camera.width)), bool, order="C")
             for name, camera in self._rig.items()
         }
-        self._sights: dict[str, list[Sight]] = {}
+        self._appearance, self._settings = appearance, settings
+        self._table = ColourTable(appearance.labels, appearance.colours, settings.seed)
+        self._scene: dict[str, list[Sight]] = {}
         self._followers: dict[str, PatchFollower | LevelSetFollower] = {}
-        table, eyes = ColourTable(appearance.labels, appearance.colours, settings.seed), self._eyes(images)
-        organs = [_prepared(registration, appearance) for registration in registrations]
+        self.start(registrations, images, time_s, camera_to_base)
+
+    def start(
+        self,
+        registrations: Sequence[Registration],
+        images: Mapping[str, np.ndarray],
+        time_s: float,
+        camera_to_base: np.ndarray | None = None,
+    ) -> None:
+        """Follow more organs, from a frame that they were registered in. The next `step` brings all to one frame."""
+        eyes, table, settings = self._eyes(images), self._table, self._settings
+        self._scene.clear()
+        organs = [self._placed(registration) for registration in registrations]
         for organ, registration in zip(organs, registrations, strict=True):
-            start = registration.estimates[0]
-            self._look(organ, State((start.ct_to_camera,), start.weights, start.pivot_mm))
-        for organ, registration in zip(organs, registrations, strict=True):
-            common = organ, registration, table, partial(self._look, organ), settings
             self._followers[organ.model.name] = (
-                LevelSetFollower(*common, appearance.forest, time_s)
+                LevelSetFollower(organ, registration, table, settings, self._appearance.forest, time_s)
                 if settings.preset == "paper"
-                else PatchFollower(*common, eyes, time_s, camera_to_base)
+                else PatchFollower(organ, registration, table, settings, eyes, time_s, camera_to_base)
             )
 
     @property
@@ -69,13 +77,16 @@ class Tracker:
         eyes = self._eyes(images)
         for name, follower in self._followers.items():
             if follower.step(eyes, time_s, camera_to_base).status == "lost":
-                self._sights.pop(name, None)
+                self._scene.pop(name, None)
         return self.estimates
 
-    def _look(self, organ: Organ, state: State) -> list[Sight]:
-        others = [sights for name, sights in self._sights.items() if name != organ.model.name]
-        self._sights[organ.model.name] = organ.sights(state, list(self._rig.values()), others)
-        return self._sights[organ.model.name]
+    def _placed(self, registration: Registration) -> Organ:
+        model, labels = registration.model, self._appearance.labels
+        if model.name not in labels:
+            raise InputError(f"No patch is labelled {model.name!r}. Mark a few on that organ, or give its mask.")
+        organ = Organ(model, labels, list(self._rig.values()), self._scene)
+        organ.look(state_of(registration.estimates[0]))
+        return organ
 
     def _eyes(self, images: Mapping[str, np.ndarray]) -> list[Eye]:
         for name, camera in self._rig.items():
@@ -88,10 +99,3 @@ class Tracker:
         return [
             Eye(camera, np.ascontiguousarray(images[name]), self._valid[name]) for name, camera in self._rig.items()
         ]
-
-
-def _prepared(registration: Registration, appearance: Appearance) -> Organ:
-    model = registration.model
-    if model.name not in appearance.labels:
-        raise InputError(f"No patch is labelled {model.name!r}. Mark a few on that organ, or give its mask.")
-    return Organ(model, (model.name, *(label for label in model.exposure_mm if label in appearance.labels)))

@@ -101,6 +101,8 @@ class _Tracking:
             ahead, follower = range(key + 1, min(following + 1, self._stop)), None
             # A lone frame may come from `register`, which has not refined it against the colours.
             if key in redo or not self._is_marked(key) or len(self._frames) == 1:
+                if not first and self._is_marked(key) and key - 1 in self._frames:
+                    self._unmark(key)
                 follower, images = self._follower(key)
                 covered = set(self._job.marked_organs(key)) <= set(self._job.marked_organs(following))
                 self._frames.discard(ahead[:-1] if following in ahead and covered else ahead)
@@ -128,9 +130,16 @@ class _Tracking:
     def _is_marked(self, frame: int) -> bool:
         return frame in self._frames and self._frames[frame].marked
 
+    def _unmark(self, key: int) -> None:
+        """Track into a corrected frame again, so that its old marks have no say in the new result."""
+        for found, _ in self._follow(self._follower(key - 1)[0], range(key, key + 1)):
+            self._frames.add(found)
+
     def _follower(self, frame: int) -> tuple[Follower, dict[str, np.ndarray]]:
         images, time_s = self._job.images(frame), float(self._recording.times_s[frame])
-        follower = Follower(self._job, self._result, frame, images, time_s, self._appearance, self._progress)
+        follower = Follower(
+            self._job, self._result, frame, images, time_s, self._appearance, self._progress, recorded=True
+        )
         self._appearance = follower.appearance
         return follower, images
 
