@@ -24,9 +24,9 @@ def picture(user, eye="left"):
 
 
 def mask(user):
-    from prereglib.scene.marks import annotations
+    from prereglib.scene import annotations
 
-    return next(each.mask for each in annotations(user.logic.frame()) if each.mask is not None)
+    return next(each.mask for each in annotations.read(user.logic.frame()) if each.mask is not None)
 
 
 def dice(first, second):
@@ -181,6 +181,22 @@ def test_a_packed_video_is_split_swapped_and_given_a_scaled_calibration(user, ki
     user.run("scaledButton")
     assert not user.find("scaledButton").isVisible()
     assert f"240×192, focal length {kidney_clip.rig['left'].focal_px / 2:.0f} px" in user.reads()
+
+
+def test_a_videos_corrections_are_applied_and_come_back_into_the_form(user, kidney_clip, tmp_path):
+    for eye in ("left", "right"):
+        for frame in range(3):
+            write_picture(tmp_path / eye / f"{frame}.png", kidney_clip.picture(frame, eye))
+    user.open("ContourRegistration")
+    user.enter("sourceCombo", "Folder of video frames")
+    entered = {"leftPath": tmp_path / "left", "rightPath": tmp_path / "right", "fpsBox": 12.5, "rightOffsetBox": 1}
+    for name, value in entered.items():
+        user.enter(name, value)
+    user.run("openButton")
+    user.open("PreopIntraopSeg")
+    user.run("openButton")
+    assert "2 frames at 12.5 a second" in user.reads()
+    np.testing.assert_array_equal(picture(user, "right"), kidney_clip.picture(1, "right"))
 
 
 def test_calibrating_from_a_board_recovers_the_lens(user, kidney_clip, tmp_path):

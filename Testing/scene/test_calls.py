@@ -9,7 +9,7 @@ from scene_checks import largest_gap_mm, node_names, picture
 from prereglib import InputError
 from prereglib.geometry.mesh import Mesh
 from prereglib.io.anatomy_meshes import write_mesh
-from prereglib.scene import inputs, marks, placement
+from prereglib.scene import annotations, inputs, placement
 
 MISTAKES = {
     "setting 'opacty'": lambda it: it.setValue("opacty", 0.2),
@@ -60,6 +60,13 @@ def test_settings_take_what_python_users_have_and_agree_with_the_cases_tables(op
     assert (job.tracking.preset, job.tracking.smooth, job.registration.seed) == ("default", True, 3)
 
 
+def test_another_scans_ct_is_pointed_out(opened, catalog):
+    before, ct = catalog.notes(), catalog.node("ct")
+    ct.SetOrigin(np.add(ct.GetOrigin(), 500))
+    catalog.resetShape()
+    assert [note[:19] for note in catalog.notes() if note not in before] == ["Only 0% of 'kidney'"]
+
+
 def test_seeking_in_steps_shows_what_showing_does(tracked, tracking):
     tracking.showFrame(9)
     expected = picture(tracking, "right")
@@ -95,7 +102,7 @@ def test_a_typed_pose_a_valid_region_and_one_eye_reach_the_job(opened, registrat
     gathered = inputs.gather()
     np.testing.assert_allclose(placement.starts()[3]["kidney"].ct_to_camera, pose, atol=1e-4)
     np.testing.assert_equal(gathered.regions, {"left": region})
-    assert (list(gathered.job.rig), {each.eye for each in marks.annotations()}) == (["left"], {"left"})
+    assert (list(gathered.job.rig), {each.eye for each in annotations.read()}) == (["left"], {"left"})
 
 
 def test_an_organ_is_built_from_imported_shapes(opened, catalog, tmp_path):

@@ -20,7 +20,7 @@ from prereglib.geometry.pose import make_pose, transform
 from prereglib.io.calibration import write_calibration
 from prereglib.io.model_file import write_models
 from prereglib.io.pictures import read_mask, read_picture, write_picture
-from prereglib.scene import coordinates, marks, picking
+from prereglib.scene import annotations, coordinates, picking
 
 TURN = make_pose([0.3, -0.5, 0.2], [12, -7, 30])
 
@@ -175,7 +175,7 @@ def test_a_red_f_stays_red_and_upright_and_a_click_finds_it(registration, scene,
     if route == "saved":
         scene.WriteToMRB(str(tmp_path / "scene.mrb"))
         scene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
-    (patch,) = marks.annotations()[0].patches
+    (patch,) = annotations.read()[0].patches
     assert (patch.left, patch.top, patch.right, patch.bottom) == (3, 2, 27, 26)
 
     registration.clearMarks()

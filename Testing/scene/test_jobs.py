@@ -14,7 +14,7 @@ from prereglib.geometry.pose import invert, transform
 from prereglib.io.camera_poses import write_camera_poses
 from prereglib.io.case import load_case, save_case
 from prereglib.io.recording import open_video
-from prereglib.scene import marks
+from prereglib.scene import annotations
 from prereglib.scene.jobs import runner
 from prereglib.threads import thread_environment
 
@@ -32,8 +32,8 @@ def frames_of(logic):
         return [images for _, images in video.frames()], video.times_s
 
 
-def mark(registration, tracking, annotations):
-    for annotation in annotations:
+def mark(registration, tracking, marked):
+    for annotation in marked:
         for name, pixel in annotation.clicks_px.items():
             registration.pairLandmark(name, pixel, annotation.eye)
         for patch in annotation.patches:
@@ -41,13 +41,13 @@ def mark(registration, tracking, annotations):
 
 
 def use_sequences(registration, tracking):
-    annotations, (frames, times_s), sequences = marks.annotations(), frames_of(tracking), []
+    marked, (frames, times_s), sequences = annotations.read(), frames_of(tracking), []
     for eye in ("left", "right"):
         sequences.append(slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSequenceNode", eye))
         for images, time_s in zip(frames, times_s, strict=True):
             sequences[-1].SetDataNodeAtValue(volume_of(images[eye]), str(time_s))
     tracking.useSequences(*sequences)
-    mark(registration, tracking, annotations)
+    mark(registration, tracking, marked)
     return sequences
 
 
@@ -120,10 +120,10 @@ def test_direction_correction_smoothing_and_preview(opened, registration, tracki
 
 
 def test_live_frames_are_dropped_and_a_loss_hides_the_overlay(opened, registration, tracking, kidney_clip):
-    annotations, (frames, _) = marks.annotations(), frames_of(tracking)
+    marked, (frames, _) = annotations.read(), frames_of(tracking)
     volumes = {eye: volume_of(pixels) for eye, pixels in frames[0].items()}
     tracking.useLiveVolumes(*volumes.values())
-    mark(registration, tracking, annotations)
+    mark(registration, tracking, marked)
 
     def deliver(*delivered):
         count = tracking.trackedFrames()

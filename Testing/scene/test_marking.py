@@ -10,7 +10,7 @@ from vtkmodules.vtkCommonCore import vtkCommand
 
 from prereglib import InputError, load_job
 from prereglib.geometry.pose import transform
-from prereglib.scene import anatomy, coordinates, inputs, marks, pictures, placement
+from prereglib.scene import anatomy, annotations, coordinates, inputs, pictures, placement
 from prereglib.scene.bundle import write_scene
 
 
@@ -35,7 +35,7 @@ def test_each_action_says_what_it_is_waiting_for(opened, catalog, registration, 
 
 def test_a_cases_marks_come_back_unchanged(opened, kidney_clip):
     with load_job(kidney_clip.case_path) as job:
-        for ours, theirs in zip(marks.annotations(), job.annotations, strict=True):
+        for ours, theirs in zip(annotations.read(), job.annotations, strict=True):
             assert (ours.frame, ours.eye, set(ours.patches)) == (theirs.frame, theirs.eye, set(theirs.patches))
             assert list(ours.clicks_px) == list(theirs.clicks_px)
             np.testing.assert_allclose(*(list(each.clicks_px.values()) for each in (ours, theirs)), rtol=1e-14)
@@ -71,7 +71,7 @@ def test_marks_belong_to_their_frame_and_placing_stops_on_leaving_it(opened, reg
     assert (node.GetDisplayVisibility(), interaction.GetCurrentInteractionMode()) == (0, interaction.ViewTransform)
     place(registration.marks("outline", eye="right"), (10, 20), (50, 20), (50, 40), (10, 40))
     assert registration.markedFrames() == [0, 3]
-    (annotation,) = marks.annotations(3)
+    (annotation,) = annotations.read(3)
     assert (annotation.eye, annotation.organ, annotation.mask.sum()) == ("right", "kidney", 41 * 21)
     assert annotation.mask[20:41, 10:51].all()
 
@@ -80,7 +80,7 @@ def test_a_mask_survives_the_segmentation_node_and_can_be_erased(opened, registr
     mask = np.random.default_rng(0).random((384, 480)) > 0.5
     registration.showFrame(2)
     registration.setMask(255 * mask)
-    np.testing.assert_array_equal(marks.annotations(2)[0].mask, mask)
+    np.testing.assert_array_equal(annotations.read(2)[0].mask, mask)
     registration.setMask(np.zeros_like(mask))
     assert registration.markedFrames() == [0]
     with pytest.raises(InputError, match="480×384"):

@@ -7,7 +7,7 @@ import slicer
 from scene_checks import carried, largest_gap_mm, node_names, picture
 
 from prereglib import InputError
-from prereglib.scene import state
+from prereglib.scene import camera, state
 
 
 def test_a_saved_scene_resumes_where_it_was(tracked, catalog, tracking, scene, command_result, tmp_path):
@@ -65,6 +65,16 @@ def test_marks_and_results_stay_with_their_video_and_calibration(tracked, tracki
     assert tracking.node("browser").GetNumberOfItems() == 12
     tracking.fitCalibration(crop=(10, 8, 460, 368))
     assert (tracking.markedFrames(), tracking.result()) == ([0], None)
+
+
+def test_scenes_in_one_folder_cannot_take_each_others_hidden_files(tracked, tracking, scene):
+    """Slicer 5.10 names those files after their nodes."""
+    first = state.node("cameraData").GetName(), slicer.util.arrayFromVolume(state.node("cameraData")).copy()
+    tracking.fitCalibration(crop=(10, 8, 460, 368))
+    assert state.node("cameraData").GetName() != first[0]
+    slicer.util.updateVolumeFromArray(state.node("cameraData"), first[1])
+    camera.rig.forget()
+    assert "Its file was replaced" in tracking.waitingFor("track")
 
 
 def test_a_scene_from_a_newer_release_is_refused(tracked, tracking, scene, tmp_path, caplog):

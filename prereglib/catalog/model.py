@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from prereglib.catalog.deformation import GridModes
+from prereglib.catalog.volume import Volume
+from prereglib.errors import InputError
 from prereglib.geometry.mesh import Mesh
 
 
@@ -58,3 +60,13 @@ class OrganModel:
         """One line of volumes, in which a wrong label or two exchanged files stand out."""
         organ, *others = (f"{name} ({mesh.volume_mm3 / 1000:.1f} mL)" for name, mesh in self.meshes.items())
         return f"{organ} has {self.modes.mode_count} modes" + (f", and carries {', '.join(others)}" if others else "")
+
+
+def check_ct_holds(ct: Volume, model: OrganModel) -> None:
+    index = ct.indices(model.surface.vertices_mm)
+    inside = ((index >= -1) & (index <= ct.values.shape)).all(axis=1).mean()
+    if inside < 0.5:
+        raise InputError(
+            f"Only {inside:.0%} of '{model.name}' lies within the CT. Check that it was segmented on this scan, and "
+            "that a mesh is not in RAS while it is read as LPS."
+        )

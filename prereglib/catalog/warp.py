@@ -5,9 +5,8 @@ import SimpleITK as sitk
 
 from prereglib.catalog.fill import sample_vectors
 from prereglib.catalog.images import from_image, to_image
-from prereglib.catalog.model import OrganModel
+from prereglib.catalog.model import OrganModel, check_ct_holds
 from prereglib.catalog.volume import Volume, lattice_around
-from prereglib.errors import InputError
 
 MARGIN_MM = 20
 INVERSION_STEPS = 40
@@ -50,13 +49,3 @@ def _squared(ct: Volume) -> Volume:
     index_to_ct = ct.index_to_ct.copy()
     index_to_ct[:3, :3] = axes * np.diag(shear)
     return Volume(ct.values, index_to_ct)
-
-
-def check_ct_holds(ct: Volume, model: OrganModel) -> None:
-    index = ct.indices(model.surface.vertices_mm)
-    inside = ((index >= -1) & (index <= ct.values.shape)).all(axis=1).mean()
-    if inside < 0.5:
-        raise InputError(
-            f"Only {inside:.0%} of '{model.name}' lies within the CT. Check that it was segmented on this scan, and "
-            "that a mesh is not in RAS while it is read as LPS."
-        )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from prereglib.registration.annotation import Annotation
-from prereglib.scene import anatomy, camera, marks, placement, settings, source, state
+from prereglib.scene import anatomy, annotations, camera, placement, settings, source, state
 from prereglib.workflow.worker.inputs import SceneInputs
 
 
@@ -23,7 +23,7 @@ class Basis:
     """Larger for the newer result."""
 
     def has_present_marks(self, frame: int) -> bool:
-        return self.marks.get(str(frame)) == _marks_digest(frame, marks.annotations(frame))
+        return self.marks.get(str(frame)) == _marks_digest(frame, annotations.read(frame))
 
 
 def subject() -> str:
@@ -48,10 +48,10 @@ def of(inputs: SceneInputs) -> Basis:
     )
 
 
-def _marks_digest(frame: int, annotations: Sequence[Annotation]) -> str:
+def _marks_digest(frame: int, marked: Sequence[Annotation]) -> str:
     drawn = [
         (a.eye, a.organ, a.clicks_px, a.mask, [vars(line) for line in a.lines], [vars(patch) for patch in a.patches])
-        for a in annotations
+        for a in marked
     ]
     placed = {key: digest for key, digest in placement.digests().items() if key.startswith(f"{frame}/")}
     return state.digest(drawn, placed)

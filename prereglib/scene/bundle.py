@@ -11,7 +11,7 @@ import slicer
 from prereglib.catalog.volume import Volume
 from prereglib.io.atomic import atomic_path
 from prereglib.io.results import Result
-from prereglib.scene import cases, observers, watching
+from prereglib.scene import cases, lifetime, observers, watching
 from prereglib.scene.headless import start_scene
 
 
@@ -41,5 +41,5 @@ def _spare_scene() -> Iterator[slicer.vtkMRMLScene]:
         yield spare
     finally:
         slicer.mrmlScene = own
-        watching.drop_caches()
+        lifetime.drop_caches()
         watching.observe_nodes()

@@ -12,11 +12,13 @@ from prereglib.io.results import Result
 from prereglib.review.overlay import structure_colours
 from prereglib.scene import (
     anatomy,
+    annotations,
     basis,
     camera,
     coordinates,
     ct_marks,
     inputs,
+    lifetime,
     marks,
     observers,
     organs,
@@ -50,7 +52,7 @@ def put_case(opened: OpenedCase) -> Iterator[None]:
     for annotation in opened.job.annotations:
         yield
         with observers.quietly():
-            marks.add_annotation(annotation)
+            annotations.add(annotation)
     for frame, fits in opened.job.starts.items():
         for organ, fit in fits.items():
             placement.place(frame, organ, fit.ct_to_camera)
@@ -123,7 +125,7 @@ def _put_points(role: str, points: np.ndarray | Mapping[str, np.ndarray]) -> Nod
 def _clear() -> None:
     source.remove_own_pictures()
     state.reset()
-    watching.drop_caches()
+    lifetime.drop_caches()
 
 
 def _put_settings(opened: OpenedCase) -> None:

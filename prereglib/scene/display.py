@@ -138,6 +138,19 @@ def draw() -> None:
             views.fit_picture(eye)
 
 
+def list_residuals() -> None:
+    kept = [each for each in (results.registered, results.tracked) if each.get() is not None]
+    result = max(kept, key=lambda each: each.basis.serial).get() if kept else None
+    if result is None:
+        state.remove(state.node("residualTable"))
+        return
+    rows = [(r.name, r.frame, r.eye, r.distance_px, "" if r.used else "left out") for r in result.landmarks]
+    rows += [(r.label, r.frame, r.eye, r.distance_px, "") for r in result.lines]
+    tables.set_rows(
+        "residualTable", "Residuals in the picture", ("Mark", "Frame", "Eye", "Distance (px)", "Note"), rows
+    )
+
+
 def _picture_key() -> str:
     return state.digest(source.key(), videos.missing_paths(), state.value("frame"))
 

@@ -7,43 +7,54 @@ from typing import Any
 from prereglib.errors import InputError
 from prereglib.io.annotations import OVERSHOOT_PX
 from prereglib.registration.annotation import Annotation
-from prereglib.scene import anatomy, camera, frames, marks, placement, settings, source, state, videos, volumes
+from prereglib.scene import (
+    anatomy,
+    annotations,
+    camera,
+    frames,
+    placement,
+    settings,
+    source,
+    state,
+    videos,
+    volumes,
+)
 from prereglib.scene.jobs import Handler, Task, runner
 from prereglib.workflow.job import Job
 from prereglib.workflow.worker.inputs import SceneInputs
 
 
 def marked_frames() -> list[int]:
-    return sorted(marks.marked_frames() | placement.starts().keys())
+    return sorted(annotations.marked_frames() | placement.starts().keys())
 
 
-def reference_frame(annotations: Sequence[Annotation]) -> int:
+def reference_frame(marked: Sequence[Annotation]) -> int:
     """The frame in which the valid region is found: as for a case, the first with any mark. Else the one shown."""
     shown = min(state.value("frame"), source.required().count - 1)
-    return min([*(each.frame for each in annotations), *placement.starts()], default=shown)
+    return min([*(each.frame for each in marked), *placement.starts()], default=shown)
 
 
 def anatomy_job() -> Job:
     """All that needs no pictures."""
-    marked, models, chosen = anatomy.anatomy(), anatomy.required_file(), settings.get()
+    built, models, chosen = anatomy.anatomy(), anatomy.required_file(), settings.get()
     provenance = {"model": models.record | {"network": None}, "output": chosen.output.model_dump()}
-    return Job(marked, registration=chosen.registration, tracking=chosen.tracking, provenance=provenance)
+    return Job(built, registration=chosen.registration, tracking=chosen.tracking, provenance=provenance)
 
 
 def gather() -> SceneInputs:
     """All that registering and tracking start from."""
-    footage, annotations, regions = source.required(), marks.annotations(), marks.valid_regions()
+    footage, marked, regions = source.required(), annotations.read(), annotations.valid_regions()
     job = replace(
         anatomy_job(),
         rig=source.rig() or {},
-        annotations=annotations,
+        annotations=marked,
         camera_poses=camera.poses.get() if footage.kind in ("video", "sequence") else None,
         starts=placement.starts(),
     )
-    _check_labels(annotations)
+    _check_labels(marked)
     if empty := [eye for eye, region in regions.items() if not region.any()]:
         raise InputError(f"The {empty[0]} eye's valid region is empty. Paint it, or go back to the automatic one.")
-    reference = reference_frame(annotations)
+    reference = reference_frame(marked)
     return SceneInputs(
         job,
         footage,
@@ -67,12 +78,12 @@ def answer_with_frame(frame: int) -> None:
     runner.worker.answer(frames.images(frame))
 
 
-def _check_labels(annotations: Sequence[Annotation]) -> None:
+def _check_labels(marked: Sequence[Annotation]) -> None:
     """Marks outlive changes to the anatomy, so they may name what it no longer has."""
     landmarks, organs = anatomy.landmarks(), anatomy.models()
     lines, tissues = anatomy.line_labels(), anatomy.patch_labels()
     width, height = source.required().size
-    for a in annotations:
+    for a in marked:
         where = f"in the {a.eye} eye of frame {a.frame}"
         unknown = [
             *(f"a click on {name}" for name in a.clicks_px if name not in landmarks),

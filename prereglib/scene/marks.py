@@ -1,17 +1,17 @@
 """What the user marks on pictures: markups and segmentations, each of which says what it marks and where."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 from pathlib import Path
 
-import cv2
 import numpy as np
 import slicer
 
 from prereglib.errors import InputError
 from prereglib.io.pictures import read_mask
-from prereglib.registration.annotation import BACKGROUND, TOOL, Annotation, Line, Patch
+from prereglib.registration.annotation import BACKGROUND, TOOL, Patch
 from prereglib.scene import coordinates, pictures, settings, source, state
 from prereglib.scene.names import require_among
 from prereglib.scene.state import Node
@@ -29,7 +29,6 @@ _KINDS = {
     "valid": (_SEGMENTS, None),
 }
 """Each kind's node class and colour."""
-FITTED_KINDS = ("landmarks", "line", "outline", "mask")
 ORGANS_KINDS = ("line", "outline", "mask", "inside", "outside", "box")
 """The kinds that belong to one organ."""
 PATCH_COLOURS = {BACKGROUND: (0, 158, 115), TOOL: (204, 121, 167)}
@@ -52,7 +51,7 @@ class Mark:
 
 
 def mark_of(node: Node) -> Mark:
-    return Mark(**json.loads(node.GetAttribute(_ATTRIBUTE)))
+    return _parsed(node.GetAttribute(_ATTRIBUTE))
 
 
 def is_mark(node: Node | None) -> bool:
@@ -154,38 +153,6 @@ def patches(node: Node) -> list[Patch]:
     return found
 
 
-def annotations(frame: int | None = None) -> list[Annotation]:
-    """One for each picture and organ that has marks, and one for each picture's clicks and patches."""
-    groups: dict[tuple[int, str, str], list[tuple[Mark, Node]]] = {}
-    for mark, node in find() if frame is None else find(frame=frame):
-        if mark.kind in (*FITTED_KINDS, "patches"):
-            groups.setdefault((mark.frame, mark.eye, mark.organ), []).append((mark, node))
-    found = [_annotation(*key, groups[key]) for key in sorted(groups)]
-    return [each for each in found if each.clicks_px or each.lines or each.patches or each.mask is not None]
-
-
-def marked_frames() -> set[int]:
-    """The frames with something to register. Quick, since it reads no mask's pixels."""
-    return {mark.frame for mark, node in find() if mark.kind in FITTED_KINDS and _has_content(mark, node)}
-
-
-def add_annotation(annotation: Annotation) -> None:
-    frame, eye, organ = annotation.frame, annotation.eye, annotation.organ or ""
-    for name, pixel in annotation.clicks_px.items():
-        set_click(get(frame, eye, "landmarks"), name, pixel)
-    for line in annotation.lines:
-        add_pixels(get(frame, eye, "line", line.label, organ, new=True), line.points_px)
-    if annotation.mask is not None:
-        pictures.set_mask(get(frame, eye, "mask", organ=organ), annotation.mask)
-    for patch in annotation.patches:
-        add_patch(frame, eye, patch)
-
-
-def valid_regions() -> dict[str, np.ndarray]:
-    """For each eye in which the user has edited it."""
-    return {mark.eye: pictures.read_mask(node, source.required().size) for mark, node in find(kind="valid")}
-
-
 def undo(frame: int) -> None:
     """Take away the last point placed on a frame. Those of a loaded scene go node by node, the newest first."""
     here = [node for _, node in find(frame=frame) if node.IsA("vtkMRMLMarkupsNode") and coordinates.placed(node)]
@@ -230,7 +197,7 @@ def checked_mask(given: np.ndarray | str | Path) -> np.ndarray:
 
 def show_only(frame: int) -> None:
     """Hide the marks of other frames, and stop placing points in them."""
-    shown = [node for mark, node in find() if mark.frame == frame or mark.kind == "valid"]
+    shown = {node for mark, node in find() if mark.frame == frame or mark.kind == "valid"}
     for node in state.nodes("marks"):
         if node not in shown:
             node.SetDisplayVisibility(False)
@@ -244,35 +211,6 @@ def show_only(frame: int) -> None:
             interaction.SetCurrentInteractionMode(interaction.ViewTransform)
 
 
-def _has_content(mark: Mark, node: Node) -> bool:
-    if mark.kind != "mask":
-        return node.GetNumberOfDefinedControlPoints() >= {"line": 2, "outline": 3}.get(mark.kind, 1)
-    segments = node.GetSegmentation()
-    labelmaps = (segments.GetSegment(each).GetRepresentation("Binary labelmap") for each in segments.GetSegmentIDs())
-    return any(labelmap and not labelmap.IsEmpty() and labelmap.GetScalarRange()[1] > 0 for labelmap in labelmaps)
-
-
-def _annotation(frame: int, eye: str, organ: str, group: Iterable[tuple[Mark, Node]]) -> Annotation:
-    clicks_px: dict[str, np.ndarray] = {}
-    lines, samples, mask = [], [], None
-    for mark, node in group:
-        if not _has_content(mark, node):
-            continue
-        if mark.kind == "landmarks":
-            clicks_px |= clicks(node)
-        elif mark.kind == "patches":
-            samples += patches(node)
-        elif mark.kind == "line":
-            points_px = pixels(node)
-            lines.append(Line(mark.label, points_px[np.append(True, np.diff(points_px, axis=0).any(axis=1))]))
-        else:
-            mask = _area(mark, node) if mask is None else mask | _area(mark, node)
-    mask = mask if mask is not None and mask.any() else None
-    return Annotation(frame, eye, organ or None, clicks_px, mask, tuple(lines), tuple(samples))
-
-
-def _area(mark: Mark, node: Node) -> np.ndarray:
-    if mark.kind == "mask":
-        return pictures.read_mask(node, source.required().size)
-    filled = np.zeros(source.required().size[::-1], np.uint8)
-    return cv2.fillPoly(filled, [np.rint(pixels(node) * 16).astype(np.int32)], 1, shift=4).view(bool)
+@lru_cache(maxsize=4096)
+def _parsed(attribute: str) -> Mark:
+    return Mark(**json.loads(attribute))

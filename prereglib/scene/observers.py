@@ -1,10 +1,13 @@
 """Observing nodes once each, and telling the user's changes from our own."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 
 import slicer
 
+from prereglib.errors import InputError
 from prereglib.scene import coordinates
 from prereglib.scene.state import Node
 
@@ -47,3 +50,16 @@ def quietly() -> Iterator[None]:
 
 def is_quiet() -> bool:
     return bool(_quiet)
+
+
+def logged(callback: Callable) -> Callable:
+    """No caller waits on an observer, so its errors go to Slicer's log."""
+
+    @wraps(callback)
+    def call(*arguments: object) -> None:
+        try:
+            callback(*arguments)
+        except InputError as error:
+            logging.getLogger(__name__).error(error)
+
+    return call

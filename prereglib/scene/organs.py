@@ -11,7 +11,8 @@ import numpy as np
 from vtkmodules.vtkCommonCore import vtkPoints
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
 
-from prereglib.catalog.model import OrganModel
+from prereglib.catalog.model import OrganModel, check_ct_holds
+from prereglib.errors import InputError
 from prereglib.fitting.fit import OrganFit
 from prereglib.geometry.camera import Rig
 from prereglib.geometry.pose import invert, transform
@@ -98,6 +99,16 @@ def plot_variance() -> None:
     columns = {"Mode": np.arange(1, len(shares) + 1), "Each": shares, "Cumulative": np.cumsum(shares)}
     table = tables.set_columns("varianceTable", "Variance of the catalog", columns)
     tables.set_plot("variancePlot", table, "Share of variance (%)")
+
+
+def ct_doubts() -> list[str]:
+    """Whether the CT that is shown deformed is another scan than the organs came from."""
+    try:
+        for model in anatomy.models().values() if state.node("deformedCT") else ():
+            check_ct_holds(coordinates.read_volume(state.node("deformedCT")), model)
+    except InputError as error:
+        return [str(error)]
+    return []
 
 
 def needs_filling(node: Node, source: str) -> bool:

@@ -88,7 +88,8 @@ class KeptResult:
         count = len(result.frames)
         rows = np.zeros((count + count // 4 + 64, result.frames.dtype.itemsize), np.uint8)
         rows[:count] = result.frames.records.view(np.uint8).reshape(count, rows.shape[1])
-        stored.set_bytes(f"{self._name}Frames", f"{self._title} frames", rows).SetAttribute(_ROWS, str(count))
+        log = stored.set_bytes(f"{self._name}Frames", f"{self._title} frames", self.digest, rows)
+        log.SetAttribute(_ROWS, str(count))
 
 
 registered = KeptResult("registered", "Registration")

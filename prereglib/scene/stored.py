@@ -24,9 +24,11 @@ Arrays = Mapping[str, np.ndarray]
 T = TypeVar("T")
 
 
-def set_bytes(role: str, title: str, content: np.ndarray) -> Node:
+def set_bytes(role: str, title: str, digest: str, content: np.ndarray) -> Node:
     """Put a two-dimensional array of bytes in a role's hidden volume."""
     node = state.output(role, "vtkMRMLScalarVolumeNode", title, hidden=True)
+    # Slicer 5.10 saves hidden nodes by name, into one folder that all .mrml scenes beside it share.
+    node.SetName(f"{title} {digest}")
     slicer.util.updateVolumeFromArray(node, content[None])
     node.AddDefaultStorageNode()
     node.GetStorageNode().SetUseCompression(False)  # A bundle is compressed as a whole.
@@ -37,7 +39,7 @@ def get_bytes(node: Node) -> np.ndarray:
     """A view of what `set_bytes` put in a node."""
     state.require_version()
     if node.GetImageData() is None:
-        raise InputError(f"{node.GetName()} is missing from the saved scene. Save scenes as one .mrb file.")
+        raise InputError(f"{node.GetName()} is missing. A .mrml scene needs the Private folder that was beside it.")
     return slicer.util.arrayFromVolume(node)[0]
 
 
@@ -64,8 +66,10 @@ class Stored(Generic[T]):
             try:
                 with np.load(io.BytesIO(content.tobytes()), allow_pickle=False) as archive:
                     arrays = dict(archive)
-            except zipfile.BadZipFile as error:
+            except (zipfile.BadZipFile, ValueError) as error:
                 raise InputError(f"{self._title} is damaged in this scene: {error}.") from error
+            if _digest(arrays) != self.digest:
+                raise InputError(f"{self._title} is not the one that was saved with this scene. Its file was replaced.")
             self._held = node, self.digest, self._unpack(arrays)
         return self._held[2]
 
@@ -74,15 +78,14 @@ class Stored(Generic[T]):
             state.remove(state.node(self._role))
             return
         arrays: dict[str, Any] = dict(self._pack(content))
-        packed, checksum = io.BytesIO(), 0
+        packed, digest = io.BytesIO(), _digest(arrays)
         np.savez(packed, **arrays)
-        for array in arrays.values():
-            checksum = zlib.crc32(array.tobytes(), checksum)
         size = packed.tell()
         packed.write(bytes(-size % _ROW_BYTES))
-        node = set_bytes(self._role, self._title, np.frombuffer(packed.getbuffer(), np.uint8).reshape(-1, _ROW_BYTES))
+        rows = np.frombuffer(packed.getbuffer(), np.uint8).reshape(-1, _ROW_BYTES)
+        node = set_bytes(self._role, self._title, digest, rows)
         node.SetAttribute("PreReg.Bytes", str(size))
-        node.SetAttribute("PreReg.Digest", f"{checksum:08x}")
+        node.SetAttribute("PreReg.Digest", digest)
         self.hold(content)
 
     def hold(self, same: T) -> None:
@@ -92,3 +95,10 @@ class Stored(Generic[T]):
     def forget(self) -> None:
         """Let go of the unpacked object."""
         self._held = None
+
+
+def _digest(arrays: Arrays) -> str:
+    checksum = 0
+    for array in arrays.values():
+        checksum = zlib.crc32(array.tobytes(), checksum)
+    return f"{checksum:08x}"

@@ -1,37 +1,29 @@
-"""Keeping the display in step with what the user does in Slicer's own modules, and with the scene's life."""
+"""Keeping the display in step with what the user does in Slicer's own modules, and with the inputs."""
 
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import wraps
-from typing import Any
 
 import numpy as np
 import slicer
-from vtkmodules.util.misc import calldata_type
-from vtkmodules.vtkCommonCore import VTK_OBJECT, vtkCommand
+from vtkmodules.vtkCommonCore import vtkCommand
 
 from prereglib.errors import InputError
 from prereglib.geometry.pose import transform
 from prereglib.io.recording import Images
 from prereglib.scene import (
     anatomy,
-    camera,
     coordinates,
     display,
-    frames,
     marks,
     observers,
     organs,
     pairing,
-    picking,
     pictures,
     placement,
     results,
     settings,
     source,
     state,
-    tables,
     timeline,
 )
 from prereglib.scene.jobs import runner
@@ -44,38 +36,6 @@ _SEGMENT_EVENTS = (
     _Segmentation.SourceRepresentationModified,
 )
 _MOVED = slicer.vtkMRMLTransformableNode.TransformModifiedEvent
-
-_watched_scenes: list[Any] = []
-
-
-def start() -> None:
-    """Begin to watch the scene, unless that has been done."""
-    scene = slicer.mrmlScene
-    if scene in _watched_scenes:
-        return
-    _watched_scenes.append(scene)
-    scene.AddObserver(scene.StartCloseEvent, lambda *_: forget())
-    # Before the panels hear of it, so that they find the scene complete.
-    scene.AddObserver(scene.EndImportEvent, lambda *_: _resume(), 1.0)
-    scene.AddObserver(scene.NodeAddedEvent, _on_node_added)
-    scene.AddObserver(scene.NodeRemovedEvent, _on_node_removed)
-    _resume()
-
-
-def forget() -> None:
-    """End the worker, and let go of all that was taken from the scene."""
-    runner.shutdown()
-    drop_caches()
-
-
-def drop_caches() -> None:
-    observers.release()
-    marks.history.clear()
-    frames.close()
-    for holder in (display, picking, anatomy, anatomy.model_file, camera.rig, camera.poses, camera.network):
-        holder.forget()
-    for kept in (results.registered, results.tracked):
-        kept.forget()
 
 
 def refresh() -> None:
@@ -90,7 +50,7 @@ def refresh() -> None:
         organs.rebuild()
         if footage is not None and footage.kind != "live" and (tracked := results.tracked.get()) is not None:
             timeline.restore(tracked, footage.fps)
-        _list_residuals()
+        display.list_residuals()
         show()
     observe_nodes()
 
@@ -139,55 +99,7 @@ def _observe_content(node: Node, callback: Callable[[Node], None]) -> None:
         observers.observe(node, event, callback)
 
 
-def _logged(callback: Callable) -> Callable:
-    """No caller waits on an observer, so its errors go to Slicer's log."""
-
-    @wraps(callback)
-    def call(*arguments: object) -> None:
-        try:
-            callback(*arguments)
-        except InputError as error:
-            logging.getLogger(__name__).error(error)
-
-    return call
-
-
-@_logged
-def _resume() -> None:
-    """After a scene is loaded. Loaded into a scene of ours, it takes the place of the outputs that were there."""
-    with state.changing(), observers.quietly():
-        for role, node in state.outputs():
-            if state.node(role) is not node:
-                state.remove(node)
-        if runner.job is not None and not all(node is None or node.GetScene() for node in runner.job.inputs):
-            runner.job.stop("Another scene was loaded.")
-        ours = state.nodes("marks")
-        for node in slicer.mrmlScene.GetNodes():
-            if marks.is_mark(node) and node not in ours:
-                node.SetDisplayVisibility(False)
-        refresh()
-
-
-@calldata_type(VTK_OBJECT)
-def _on_node_added(scene: Any, event: str, node: Node) -> None:
-    if node.IsA("vtkMRMLModelNode") and not (observers.is_quiet() or scene.IsBatchProcessing()):
-        with state.changing():  # It is a new candidate.
-            pass
-
-
-@calldata_type(VTK_OBJECT)
-def _on_node_removed(scene: Any, event: str, node: Node) -> None:
-    observers.release(node)
-    if scene.IsClosing() or scene.IsImporting() or not node.IsA("vtkMRMLStorableNode") or observers.is_quiet():
-        return
-    if runner.job is not None and runner.job.running and node in runner.job.inputs:
-        runner.job.stop(f"{node.GetName()} was deleted, so the work has stopped.")
-    with state.changing():
-        if marks.is_mark(node) or (node.IsA("vtkMRMLVolumeNode") and not state.is_output(node)):
-            _logged(show)()
-
-
-@_logged
+@observers.logged
 def _on_point_placed(node: Node) -> None:
     marks.history.append(node)
     with state.changing(), observers.quietly():
@@ -199,7 +111,7 @@ def _on_point_placed(node: Node) -> None:
             marks.size_patches(node, side_px, side_px)
 
 
-@_logged
+@observers.logged
 def _on_mark_changed(node: Node) -> None:
     with state.changing(), observers.quietly():
         kind = marks.mark_of(node).kind
@@ -214,7 +126,7 @@ def _on_anatomy_changed(node: Node) -> None:
         highlight()
 
 
-@_logged
+@observers.logged
 def _on_browsed(browser: Node) -> None:
     tracked = results.tracked.get()
     if tracked is not None and (frame := timeline.newly_selected_frame(tracked)) is not None:
@@ -223,7 +135,7 @@ def _on_browsed(browser: Node) -> None:
         display.pose_organs()  # The browser has put its rounded pose in place of ours.
 
 
-@_logged
+@observers.logged
 def _on_pose_changed(node: Node) -> None:
     """A pose edited in Transforms, or dragged by its handles, places the organ."""
     for index, (organ, model) in enumerate(anatomy.models().items()):
@@ -241,7 +153,7 @@ def _on_pose_changed(node: Node) -> None:
                 coordinates.set_pose(state.node("cameraPose"), camera_to_world)
 
 
-@_logged
+@observers.logged
 def _on_handle_moved(handle: Node) -> None:
     organ, now, rig = anatomy.organ_name(), display.shown(), source.rig()
     if rig is not None and organ in now.placed and handle.GetNumberOfControlPoints():
@@ -267,16 +179,3 @@ def _show_handle() -> None:
         glyph.SetGlyphScale(5)
         observers.observe(handle, _Markups.PointModifiedEvent, _on_handle_moved)
     handle.SetNthControlPointPosition(0, (point[0] * coordinates.FLIP).tolist())
-
-
-def _list_residuals() -> None:
-    kept = [each for each in (results.registered, results.tracked) if each.get() is not None]
-    result = max(kept, key=lambda each: each.basis.serial).get() if kept else None
-    if result is None:
-        state.remove(state.node("residualTable"))
-        return
-    rows = [(r.name, r.frame, r.eye, r.distance_px, "" if r.used else "left out") for r in result.landmarks]
-    rows += [(r.label, r.frame, r.eye, r.distance_px, "") for r in result.lines]
-    tables.set_rows(
-        "residualTable", "Residuals in the picture", ("Mark", "Frame", "Eye", "Distance (px)", "Note"), rows
-    )

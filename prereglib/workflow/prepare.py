@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from prereglib.catalog.anatomy import Anatomy, attach_marks
-from prereglib.catalog.model import OrganModel
+from prereglib.catalog.model import OrganModel, check_ct_holds
 from prereglib.catalog.settings import CatalogSettings
 from prereglib.catalog.volume import Shape
 from prereglib.errors import InputError
@@ -101,7 +101,6 @@ def build_models(
 def check_ct(section: AnatomySection, organs: Mapping[str, OrganModel]) -> None:
     """Refuse a CT that cannot be read, or that does not hold the organs."""
     if section.ct:
-        from prereglib.catalog.warp import check_ct_holds
         from prereglib.io.anatomy_volumes import read_volume
 
         ct = read_volume(section.ct)

@@ -4,6 +4,6 @@
 """
 
 SCENE_NOTICE = (
-    "A saved scene is not anonymous: it keeps node names, the video's path and any DICOM details. To share a "
-    "result, export it."
+    "A saved scene is not anonymous: it keeps node names, the video's path, a screenshot and any DICOM details. To "
+    "share a result, export it."
 )

@@ -11,6 +11,7 @@ from prereglib.scene import (
     anatomy,
     display,
     frames,
+    lifetime,
     observers,
     organs,
     results,
@@ -46,7 +47,7 @@ class BaseLogic:
     """
 
     def __init__(self) -> None:
-        watching.start()
+        lifetime.start()
 
     def getParameterNode(self) -> Node:
         """The three modules share it."""
@@ -121,6 +122,7 @@ class BaseLogic:
         notes: list[str] = []
         with suppress(InputError):  # `waitingFor` tells of these.
             notes += content.notes if (content := anatomy.model_file.get()) else []
+            notes += organs.ct_doubts()
             notes += result.notes if (result := display.shown().result or results.main()) else []
             if (footage := source.footage()) is not None:
                 if len(source.eyes()) < len(footage.eyes):

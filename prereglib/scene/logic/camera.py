@@ -6,13 +6,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from prereglib.errors import InputError
 from prereglib.geometry.camera import Rig
 from prereglib.io.calibration import StoredCalibration, write_calibration
 from prereglib.io.camera_poses import read_pose_log
 from prereglib.io.case import CameraSection
-from prereglib.io.recording import fit_rig, stored_calibration
-from prereglib.scene import camera, frames, inputs, marks, pictures, settings, source, state, tables, videos, watching
+from prereglib.io.recording import stored_calibration
+from prereglib.io.rig_fit import check_unstated_size, fit_rig
+from prereglib.scene import (
+    annotations,
+    camera,
+    frames,
+    inputs,
+    marks,
+    pictures,
+    settings,
+    source,
+    state,
+    tables,
+    videos,
+    watching,
+)
 from prereglib.scene.jobs import Task, runner
 from prereglib.scene.logic.calls import File, absolute, idle, needs, optional
 from prereglib.scene.logic.pictures import PictureLogic
@@ -29,18 +42,16 @@ class CameraLogic(PictureLogic):
         self,
         path: File,
         right: File | None = None,
-        size: Sequence[int] | None = None,
+        calibrationSize: Sequence[int] | None = None,
         baselineMm: float | None = None,
         oneEye: bool = False,
     ) -> None:
-        """Any format that a case takes. For one that stores no picture size, give `size` or open the pictures first."""
+        """Any format that a case takes. If it stores no picture size, give that or open the pictures first."""
         paths = [absolute(each) for each in (path, right) if each]
-        given = {"calibration": paths, "calibration_size": size, "baseline_mm": baselineMm}
+        given = {"calibration": paths, "calibration_size": calibrationSize, "baseline_mm": baselineMm}
         stored, footage = stored_calibration(settings.checked(CameraSection, given, "Camera")), source.footage()
-        if stored.size is None and not (footage and stored.suits(footage.size)):
-            raise InputError(
-                f"{stored.source} does not store its picture's size. Open pictures of the size that was calibrated."
-            )
+        if stored.size is None and footage is not None:
+            check_unstated_size(stored, footage.size, "the pictures")
         rig = stored.rig(footage.size if footage else None)
         _use({"left": rig["left"]} if oneEye else rig)
 
@@ -94,7 +105,7 @@ class CameraLogic(PictureLogic):
         """A segmentation of the pixels that show the scene, for Segment Editor. It starts as the automatic region."""
         eye = marks.checked_eye(eye)
         if not marks.find(kind="valid", eye=eye):
-            recording = replace(frames.recording(), reference_frame=inputs.reference_frame(marks.annotations()))
+            recording = replace(frames.recording(), reference_frame=inputs.reference_frame(annotations.read()))
             self.setValidRegion(recording.valid[eye], eye)
         node = marks.get(0, eye, "valid")
         node.SetDisplayVisibility(True)

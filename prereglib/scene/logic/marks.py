@@ -6,6 +6,7 @@ from prereglib.io.case import AnnotationEntry
 from prereglib.registration.annotation import Patch
 from prereglib.scene import (
     anatomy,
+    annotations,
     display,
     frames,
     inputs,
@@ -46,7 +47,7 @@ class MarkLogic(CameraLogic):
         names = Names.of(anatomy.anatomy())
         annotation = read_entry(settings.checked(AnnotationEntry, given, "Marks"), frames.recording(), names, "Marks")
         with watching.editing():
-            marks.add_annotation(annotation)
+            annotations.add(annotation)
 
     def patchLabels(self) -> list[str]:
         return anatomy.patch_labels()

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from pydantic.alias_generators import to_camel
+
 from prereglib.errors import InputError
 from prereglib.io.case import ImagesSection, VideoSection
 from prereglib.io.recording import open_stills
@@ -87,10 +89,10 @@ class PictureLogic(CaseLogic):
     def videoPaths(self) -> list[str]:
         return list(footage.paths) if (footage := source.footage()) else []
 
-    def videoPacking(self) -> tuple[str, bool]:
-        """The `layout` and `swapEyes` with which the video was opened."""
+    def videoOptions(self) -> dict[str, Any]:
+        """The options of `openVideo` with which the video was opened, where they are not the defaults."""
         options = footage.options if (footage := source.footage()) else {}
-        return options.get("layout", "single"), options.get("swap_eyes", False)
+        return {to_camel(key): value for key, value in options.items()}
 
     def missingVideos(self) -> list[str]:
         """Those of `videoPaths` that have moved or changed since they were opened."""
