@@ -8,6 +8,7 @@ import numpy as np
 
 from prereglib.errors import InputError
 from prereglib.geometry.pose import transform
+from prereglib.geometry.raster import rasterise
 from prereglib.geometry.view import SurfaceView
 from prereglib.io.pictures import write_picture
 from prereglib.io.results import FrameResult, Result
@@ -51,16 +52,17 @@ def visible_labels(result: Result, frame: int, eye: str) -> np.ndarray:
     """(H, W) uint8: one more than the position in `result.structures` of the nearest surface, or 0."""
     camera = result.rig[eye]
     labels = np.zeros((camera.height, camera.width), np.uint8)
-    nearest_mm = np.full(labels.shape, np.inf)
+    nearest_mm = np.full(labels.shape, np.inf, np.float32)
     for organ, model in result.anatomy.organs.items():
-        rows, columns = np.nonzero(result.mask(organ, frame, eye))
-        if not len(rows):
-            continue
         view = SurfaceView(model.surface, transform(camera.left_to_eye, result.mesh(organ, frame).vertices_mm), camera)
-        points, depth_mm = view.cast(np.column_stack([columns, rows]).astype(float))
-        shown = np.full(len(rows), result.structures.index(organ) + 1)
+        faces, depth_mm = rasterise(view.pixels, view.vertices_mm[:, 2], model.surface.faces, *labels.shape[::-1])
+        front = depth_mm < nearest_mm
+        np.minimum(nearest_mm, depth_mm, out=nearest_mm)
+        labels[front] = result.structures.index(organ) + 1
         for name, exposure_mm in model.exposure_mm.items():
-            shown[points.blend(exposure_mm) > 0] = result.structures.index(name) + 1
-        front = depth_mm < nearest_mm[rows, columns]
-        labels[rows[front], columns[front]], nearest_mm[rows[front], columns[front]] = shown[front], depth_mm[front]
+            # A structure's rim crosses faces, so each pixel of a face that it touches is looked at.
+            touched = (exposure_mm[model.surface.faces] > 0).any(axis=1)
+            rows, columns = np.nonzero(front & touched[faces])
+            exposed = view.cast(np.column_stack([columns, rows]).astype(float))[0].blend(exposure_mm) > 0
+            labels[rows[exposed], columns[exposed]] = result.structures.index(name) + 1
     return labels
