@@ -47,7 +47,7 @@ class ContourRegistration(ScriptedLoadableModule):
 class ContourRegistrationLogic(DeferredLogic):
     """Registers the organ model to a marked picture. docs/slicer-console.md lists the calls."""
 
-    implementation = "prereglib.scene.registration_logic:ContourRegistrationLogic"
+    implementation = "prereglib.scene:ContourRegistrationLogic"
 
 
 class ContourRegistrationWidget(PicturePanel):

@@ -39,7 +39,7 @@ class PreopIntraopSeg(ScriptedLoadableModule):
 class PreopIntraopSegLogic(DeferredLogic):
     """Tracks the registered organs through a recording. docs/slicer-console.md lists the calls."""
 
-    implementation = "prereglib.scene.tracking_logic:PreopIntraopSegLogic"
+    implementation = "prereglib.scene:PreopIntraopSegLogic"
 
 
 class PreopIntraopSegFileReader(VideoReader):
@@ -99,12 +99,18 @@ class PreopIntraopSegWidget(PicturePanel):
     def bindTrack(self, section: Section) -> None:
         ui, logic = self.ui, self.logic
 
+        def frames() -> range:
+            """Zero stands for the last frame."""
+            last = min(ui.lastFrameBox.value or logic.frameCount(), logic.frameCount() - 1)
+            return range(ui.firstFrameBox.value, last + 1)
+
         def track(**options: bool) -> None:
             self.placing.stop()
-            job = logic.track(ui.directionCombo.currentData, wait=False, **options)
+            job = logic.track(ui.directionCombo.currentData, frames(), wait=False, **options)
             section.run(job, lambda _: logic.showPlot("statusPlot"))
 
         offer(ui.directionCombo, _DIRECTIONS)
+        section.show_when(lambda: logic.source() != "live", ui.framesCaption, ui.firstFrameBox, ui.lastFrameBox)
         section.setting(ui.rigidBox, "rigidTracking")
         section.setting(ui.motionPriorBox, "motionPrior")
         section.setting(ui.smoothBox, "smooth")

@@ -52,7 +52,7 @@ class ShapeCatalog(ScriptedLoadableModule):
 class ShapeCatalogLogic(DeferredLogic):
     """Builds the organ model from nodes in the scene. docs/slicer-console.md lists the calls."""
 
-    implementation = "prereglib.scene.catalog_logic:ShapeCatalogLogic"
+    implementation = "prereglib.scene:ShapeCatalogLogic"
 
 
 class ShapeCatalogWidget(Panel):
@@ -74,7 +74,7 @@ class ShapeCatalogWidget(Panel):
 
     def preselect(self) -> None:
         """Most scenes hold one segmentation and one CT, and the user came to use those. Each is offered once."""
-        if self.logic.organs() or self.logic.value("source") or self.is_busy():
+        if self.logic.organs() or self.logic.source() or self.is_busy():
             return
         for role, kind in _PRESELECTED.items():
             offered = [node for node in slicer.util.getNodesByClass(kind) if node.GetClassName() == kind]
@@ -171,7 +171,13 @@ class ShapeCatalogWidget(Panel):
 
         def build() -> None:
             self.placing.stop()
-            section.run(logic.buildCatalog(wait=False), lambda _: self.show_anatomy())
+            section.run(logic.buildCatalog(wait=False), built)
+
+        def built(_: object) -> None:
+            for model in slicer.util.getNodesByClass("vtkMRMLModelNode"):
+                if model.GetName() in logic.organs():  # It is opaque, and would hide the organ model that it became.
+                    model.SetDisplayVisibility(False)
+            self.show_anatomy()
 
         def save() -> None:
             if path := desktop.ask_new_file("Save the organ model", "organ-model.npz"):

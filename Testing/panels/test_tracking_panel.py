@@ -1,3 +1,5 @@
+import zipfile
+
 import numpy as np
 import pytest
 import slicer
@@ -23,6 +25,10 @@ def test_a_tracked_video_is_reviewed_corrected_evaluated_and_exported(tracking, 
     user.press("clearPreviewButton")
     np.testing.assert_array_equal(picture(user), plain)
 
+    user.enter("lastFrameBox", 4)
+    user.run("trackButton")
+    assert f"5 of {kidney_clip.frames} frames" in user.reads()
+    user.enter("lastFrameBox", 1000)
     user.run("trackButton")
     assert f"{kidney_clip.frames} of {kidney_clip.frames} frames" in user.reads()
     [plot_view] = slicer.util.getNodesByClass("vtkMRMLPlotViewNode")
@@ -66,6 +72,14 @@ def test_a_tracked_video_is_reviewed_corrected_evaluated_and_exported(tracking, 
     (tmp_path / "empty").mkdir()
     user.run("saveCaseButton", tmp_path / "empty")
     assert (tmp_path / "empty" / "case.toml").is_file()
+    user.run("exportSceneButton", tmp_path / "shared")
+    assert zipfile.is_zipfile(tmp_path / "shared.mrb")
+
+    tumour_mm = logic.targets(last)["tumour-centre"].position_mm
+    user.run("openResultsButton", tmp_path / "results", True, False)
+    np.testing.assert_allclose(logic.targets(last)["tumour-centre"].position_mm, tumour_mm, atol=1e-3)
+    user.run("locateButton", *(kidney_clip.case_path.with_name(f"{eye}.mp4") for eye in ("left", "right")))
+    assert not logic.missingVideos()
 
 
 def test_sequences_in_the_scene_are_marked_and_tracked(tracking, kidney_clip):

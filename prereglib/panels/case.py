@@ -1,5 +1,6 @@
 """The form at the top of every panel: whole cases, the organ being worked on, and the notes."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from prereglib.panels import desktop
@@ -7,6 +8,10 @@ from prereglib.panels.status import DOUBTFUL, show_text
 
 if TYPE_CHECKING:
     from prereglib.panels.panel import Panel
+
+
+def _ask_case() -> Path | None:
+    return desktop.ask_file("Open a case", "Cases (*.toml)")
 
 
 class CaseForm:
@@ -17,6 +22,7 @@ class CaseForm:
         self.section = section = panel.section(ui.caseBox)
         section.button(ui.demoButton, self.open_demo, "openDemo")
         section.button(ui.openCaseButton, self._open_case, "openCase")
+        section.button(ui.openResultsButton, self._open_results, "openResults")
         section.button(ui.saveCaseButton, self._save_case, "saveCase")
         section.show_when(logic.organs, ui.saveCaseButton)
         section.choice(ui.organCombo, logic.organs, lambda: logic.value("organ"), self._choose_organ)
@@ -35,9 +41,14 @@ class CaseForm:
         )
 
     def _open_case(self) -> None:
-        path = desktop.ask_file("Open a case", "Cases (*.toml)")
-        if path and self._may_replace_work():
+        if (path := _ask_case()) and self._may_replace_work():
             self.section.run(self._logic.openCase(path, wait=False), lambda _: self._panel.show_anatomy())
+
+    def _open_results(self) -> None:
+        if (folder := desktop.ask_folder("Folder of results")) and self._may_replace_work():
+            with_case = desktop.confirm("Open the case that was run too? It brings the pictures and the marks.")
+            job = self._logic.openResults(folder, _ask_case() if with_case else None, wait=False)
+            self.section.run(job, lambda _: self._panel.show_anatomy())
 
     def _save_case(self) -> None:
         if folder := desktop.ask_empty_folder("Where to save the case", "case"):
@@ -49,5 +60,5 @@ class CaseForm:
         self._logic.setValue("organ", organ)
 
     def _may_replace_work(self) -> bool:
-        has_work = self._logic.organs() or self._logic.value("source")
+        has_work = self._logic.organs() or self._logic.source()
         return not has_work or desktop.confirm("This replaces the extension's inputs and results. Go on?")

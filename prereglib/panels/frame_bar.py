@@ -84,7 +84,8 @@ class FrameBar:
 
     def _go_on_seeking(self) -> None:
         try:
-            self._logic.showFrame(self._sought_frame)
+            if not self._logic.seekFrame(self._sought_frame):
+                self._seeker.start(0)
         except InputError:
             self.stop()
             raise

@@ -20,6 +20,7 @@ _SOURCES = {
     "sequence": "Sequence in the scene",
     "live": "Live volume (OpenIGTLink)",
 }
+_VIDEOS = ("video", "frames")
 _IN_SCENE = {"volume": "vtkMRMLVolumeNode", "sequence": "vtkMRMLSequenceNode", "live": "vtkMRMLVolumeNode"}
 PACKINGS = {
     "single": "One eye in each file",
@@ -31,7 +32,11 @@ PACKINGS = {
 
 def _is_path(known: str) -> bool:
     """An exported scene has only a description of each video."""
-    return bool(PureWindowsPath(known).anchor)
+    return bool(PureWindowsPath(known).anchor)  # It understands either separator, wherever the scene was saved.
+
+
+def _is_folder(known: str) -> bool:
+    return Path(known).is_dir() or (_is_path(known) and not PureWindowsPath(known).suffix)
 
 
 class RecordingForm:
@@ -42,12 +47,14 @@ class RecordingForm:
         self._open_video: object = None
 
         self._section = section = panel.section(ui.recordingSection)
+        section.on_refresh(self._show_open_video)
         section.choice(ui.sourceCombo, lambda: _SOURCES, lambda: self._source, self._choose_source)
         section.show_when(
             lambda: self._source not in _IN_SCENE, ui.leftPath, ui.rightPath, ui.packingLabel, ui.packingBox
         )
         section.show_when(lambda: self._source in _IN_SCENE, ui.leftSelector, ui.rightSelector)
-        section.on_refresh(self._show_open_video)
+        corrections = ui.correctionsCaption, ui.fpsBox, ui.rightOffsetBox, ui.ignoreRotationBox
+        section.show_when(lambda: self._source in _VIDEOS, *corrections)
         offer(ui.packingCombo, PACKINGS)
         section.button(ui.openButton, self._open, self._open_waits)
         section.text(ui.sourceLabel, logic.describeSource)
@@ -73,12 +80,28 @@ class RecordingForm:
     def _show_open_video(self) -> None:
         """Fills the form with the video that a case or scene brought, ready to be opened another way."""
         ui, logic = self._ui, self._logic
-        paths, packing, swapped = video = logic.videoPaths(), logic.value("videoLayout"), logic.value("swapEyes")
+        paths, options = video = logic.videoPaths(), logic.videoOptions()
         if video != self._open_video and (paths or self._source == "video"):
             ui.leftPath.currentPath, ui.rightPath.currentPath = [*filter(_is_path, paths), "", ""][:2]
-            choose(ui.packingCombo, packing)
-            ui.swapEyesBox.checked = swapped
+            choose(ui.packingCombo, options.get("layout", "single"))
+            ui.swapEyesBox.checked = options.get("swapEyes", False)
+            ui.fpsBox.value = options.get("fps", 0)
+            ui.rightOffsetBox.value = options.get("rightOffsetFrames", 0)
+            ui.ignoreRotationBox.checked = options.get("ignoreRotation", False)
+            if paths:
+                self._choose_source("frames" if _is_folder(paths[0]) else "video")
         self._open_video = video
+
+    def _packing(self) -> dict[str, Any]:
+        return {"layout": self._ui.packingCombo.currentData, "swapEyes": self._ui.swapEyesBox.checked}
+
+    def _video_options(self) -> dict[str, Any]:
+        ui = self._ui
+        return self._packing() | {
+            "fps": ui.fpsBox.value or None,
+            "rightOffsetFrames": ui.rightOffsetBox.value,
+            "ignoreRotation": ui.ignoreRotationBox.checked,
+        }
 
     def _chosen(self) -> tuple[Any, Any]:
         if self._source in _IN_SCENE:
@@ -96,9 +119,10 @@ class RecordingForm:
         if self._source in _IN_SCENE:
             use = {"volume": logic.useVolumes, "sequence": logic.useSequences, "live": logic.useLiveVolumes}
             use[self._source](*self._chosen())
+        elif self._source in _VIDEOS:
+            logic.openVideo(*self._chosen(), **self._video_options())
         else:
-            open_files = logic.openVideo if self._source in ("video", "frames") else logic.openPictures
-            open_files(*self._chosen(), layout=self._ui.packingCombo.currentData, swapEyes=self._ui.swapEyesBox.checked)
+            logic.openPictures(*self._chosen(), **self._packing())
         layouts.show_eyes(logic)
 
     def _show_moved(self) -> None:
@@ -106,21 +130,20 @@ class RecordingForm:
         show_text(self._ui.movedLabel, f"This scene's video cannot be found:\n{listed}", DOUBTFUL)
 
     def _locate(self) -> None:
-        logic, packing = self._logic, self._ui.packingCombo.currentData
+        logic = self._logic
         found: list[Path] = []
-        for known in logic.videoPaths()[: 2 if packing == "single" else 1]:
-            path = PureWindowsPath(known)  # It understands either separator, wherever the scene was saved.
-            was_folder = _is_path(known) and not path.suffix
+        is_packed = self._ui.packingCombo.currentData != "single"
+        for known in logic.videoPaths()[: 1 if is_packed else 2]:
+            name = PureWindowsPath(known).name
+            ask = desktop.ask_folder if _is_folder(known) else desktop.ask_file
             if known not in logic.missingVideos():
                 found.append(Path(known))
-            elif found and (beside := found[0].parent / path.name).exists() and beside not in found:
+            elif found and (beside := found[0].parent / name).exists() and beside not in found:
                 found.append(beside)
-            elif chosen := (desktop.ask_folder if was_folder else desktop.ask_file)(f"Where is {path.name}?"):
+            elif chosen := ask(f"Where is {name}?"):
                 found.append(chosen)
             else:
                 return
         # An exported scene knows nothing of its files, not even how they hold the eyes.
-        logic.setValue("videoLayout", packing)
-        logic.setValue("swapEyes", self._ui.swapEyesBox.checked)
-        logic.relocateVideo(*found)
+        logic.relocateVideo(*found, **self._video_options())
         layouts.show_eyes(logic)

@@ -53,6 +53,7 @@ class ReviewForm:
         ui.sceneNoticeLabel.text = SCENE_NOTICE
         export.button(ui.reportButton, self._write_report, "writeReport")
         export.button(ui.saveResultsButton, self._save_results, "saveResults")
+        export.button(ui.exportSceneButton, self._export_scene, "exportScene")
 
     def _show_structure(self, row: int, column: int, shown: bool) -> None:
         name = self._logic.structures()[row]
@@ -76,6 +77,11 @@ class ReviewForm:
     def _write_report(self) -> None:
         if path := desktop.ask_new_file("Save the report", "report.html"):
             self._export.run(self._logic.writeReport(path, wait=False), lambda _: desktop.open_in_browser(path))
+
+    def _export_scene(self) -> None:
+        if path := desktop.ask_new_file("Save a scene to share", "result.mrb"):
+            self._logic.exportScene(path, withCT=self._export_boxes["ct"].checked)
+            self._export.status.say(f"Saved {path}.")
 
     def _save_results(self) -> None:
         if folder := desktop.ask_empty_folder("Where to save the results", "results"):

@@ -111,9 +111,15 @@ class Section:
     ) -> None:
         """While `button` is down, clicks in the views add points to `markups()`."""
         placing = self.panel.placing
-        self.button(
-            button, lambda: placing.start(button, markups(), on_point) if button.checked else placing.stop(), waits
-        )
+
+        def toggle() -> None:
+            if button.checked:
+                placing.start(button, markups(), on_point)
+                self.panel.logic.warmUp()  # Marks lead to a job, and the worker can get ready meanwhile.
+            else:
+                placing.stop()
+
+        self.button(button, toggle, waits)
         self.on_refresh(lambda: button.setChecked(placing.is_for(button)))
 
     def value(self, widget: Any, read: Callable[[], Any], write: Callable[[Any], object]) -> None:

@@ -47,7 +47,7 @@ class VideoReader:
                 raise InputError(f"Open Preop-Intraop Segmentation and install {packages.names(lacking)} first.")
             logic = self.logic_class()
             left, right = stereo_pair(Path(properties["fileName"]))
-            logic.openVideo(left, right, layout="single", swapEyes=False)
+            logic.openVideo(left, right)
         except (InputError, OSError) as error:
             desktop.report_read_error(self.parent, str(error))
             return False
