@@ -18,6 +18,7 @@ def test_every_key_is_documented():
 def test_every_troubleshooting_heading_is_part_of_a_message():
     trees = (ast.parse(file.read_bytes()) for file in (ROOT / "prereglib").rglob("*.py"))
     texts = "\n".join(str(node.value) for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant))
-    headings = re.findall(r"^### `(.*)`", (ROOT / "docs/troubleshooting.md").read_text(encoding="utf-8"), re.MULTILINE)
+    lines = re.findall(r"^### .*", (ROOT / "docs/troubleshooting.md").read_text(encoding="utf-8"), re.MULTILINE)
+    headings = re.findall(r"`(.*?)`", "\n".join(lines))
     assert headings
     assert [heading for heading in headings if heading not in texts] == []

@@ -3,6 +3,7 @@ import re
 import shutil
 import tomllib
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -15,8 +16,12 @@ from prereglib.io.annotations import write_shapes
 from prereglib.io.calibration import write_calibration
 from prereglib.io.markups import read_points, write_points
 from prereglib.io.pictures import write_picture
+from prereglib.io.recording import Recording
 from prereglib.phantom.truth import Phantom
 from prereglib.workflow.check import check_case
+from prereglib.workflow.check_depth import check_stereo_depth
+from prereglib.workflow.job import Job
+from prereglib.workflow.load import load_job
 
 
 @pytest.fixture
@@ -112,6 +117,16 @@ def test_swapped_eyes_are_found_where_both_orders_fit_the_calibration(twin_lense
     tables |= {"images": {"left": "right.png", "right": "left.png"}}
     mistaken = {"eye": "left" if marked == "right" else "right", "shapes": "marks.json"}
     assert_lists(problems(folder, tables | {"annotations": [mistaken]}), "inside out")
+
+
+def test_three_clicks_alone_never_make_the_eyes_look_swapped(twin_lenses, folder):
+    phantom, pictures = twin_lenses
+    recording = Recording(lambda _: pictures, np.zeros(1), (480, 384), ("left", "right"), False, phantom.rig)
+    marks = phantom.annotations[0]
+    with load_job(folder / "case.toml") as job:
+        for names in [*combinations(marks.clicks_px, 3)][::3]:
+            three = replace(marks, clicks_px={name: marks.clicks_px[name] for name in names})
+            assert check_stereo_depth(Job(job.anatomy, phantom.rig, recording, [three]), "") is None
 
 
 def test_a_pose_that_puts_the_organ_behind_the_camera_is_measured(kidney_clip, folder, tables):

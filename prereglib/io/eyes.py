@@ -8,7 +8,7 @@ import numpy as np
 from prereglib.errors import InputError
 from prereglib.io.calibration import StoredCalibration
 from prereglib.io.frames import Images, Recording
-from prereglib.io.interlace import is_combed, top_field
+from prereglib.io.interlace import TopFields, is_interlaced
 from prereglib.io.packing import Arrangement, Packing, size_text
 from prereglib.io.video import Source
 
@@ -18,20 +18,15 @@ SOON_FRAMES = 10
 
 def join_eyes(sources: Sequence[Source], arrangement: Arrangement, stored: StoredCalibration | None) -> Recording:
     """A recording with no calibration attached. `stored` only settles how one source is packed."""
+    notes = list(dict.fromkeys(note for source in sources for note in source.notes))
+    if arrangement.layout != "interleaved" and is_interlaced(sources[0]):
+        sources = [TopFields(source) for source in sources]
+        notes.append("The pictures are interlaced, so each is made from its top field.")
     if len(sources) == 2:
         recording = _two_files(sources[0], sources[1], arrangement)
     else:
         recording = _one_file(sources[0], arrangement, stored)
-    recording.notes[:0] = dict.fromkeys(note for source in sources for note in source.notes)
-    if arrangement.layout != "interleaved" and any(source.interlaced for source in sources):
-        recording.notes.append("The video is interlaced, so each frame is made from its top field.")
-    return recording
-
-
-def _progressive(source: Source, frame: int) -> np.ndarray:
-    """Many recorders store interlaced video without saying so."""
-    picture = source.picture(frame)
-    return top_field(picture) if source.interlaced or is_combed(picture) else picture
+    return replace(recording, notes=notes + recording.notes)
 
 
 def _one_file(source: Source, arrangement: Arrangement, stored: StoredCalibration | None) -> Recording:
@@ -41,7 +36,7 @@ def _one_file(source: Source, arrangement: Arrangement, stored: StoredCalibratio
     eyes = EYES if packing and not arrangement.one_eye else EYES[:1]
 
     def read(index: int) -> Images:
-        whole = source.picture(index) if arrangement.layout == "interleaved" else _progressive(source, index)
+        whole = source.picture(index)
         return {eye: packing.picture(whole, eye) if packing else whole for eye in eyes}
 
     notes = []
@@ -83,7 +78,7 @@ def _two_files(first: Source, second: Source, arrangement: Arrangement) -> Recor
 
     def read_eye(index: int, eye: str) -> np.ndarray:
         source, frames = by_eye[eye]
-        return _progressive(source, int(frames[index]))
+        return source.picture(int(frames[index]))
 
     def release() -> None:
         first.close()

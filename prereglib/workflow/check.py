@@ -89,13 +89,17 @@ def _check(case: Case, broken: set[str], found: _Findings) -> None:
         if anatomy and recording.calibration and not faults and not broken & {"anatomy", "annotations"}:
             starts = typed_starts(case, anatomy, annotations)
             job = Job(anatomy, recording.rig, recording, annotations, case.registration, starts=starts)
-            found.attempt(check_typed_poses, job, case)
-            if case.camera and case.camera.check_stereo:
-                found.attempt(check_stereo_depth, job, str(case.path))
-            found.add("warning", *doubts_about_marks(job))
-            placed = job.marked_frames or any(entry.outline for entry in case.annotations)
-            if not placed and (case.annotations or recording.has_pictures):
-                found.add("error", f"{case.path}: no annotation has landmarks, a mask or traced lines to register")
+            _check_marks(job, case, found)
+
+
+def _check_marks(job: Job, case: Case, found: _Findings) -> None:
+    found.attempt(check_typed_poses, job, case)
+    if case.camera and case.camera.check_stereo:
+        found.attempt(check_stereo_depth, job, str(case.path))
+    found.add("warning", *doubts_about_marks(job))
+    placed = job.marked_frames or any(entry.outline for entry in case.annotations)
+    if not placed and (case.annotations or case.video or case.images):
+        found.add("error", f"{case.path}: no annotation has landmarks, a mask or traced lines to register")
 
 
 def _check_anatomy(case: Case, broken: set[str], found: _Findings) -> Anatomy | None:

@@ -8,13 +8,13 @@ from prereglib.calibration.stereo_check import FEWEST_MATCHES, depths_mm, fits_s
 from prereglib.errors import InputError
 from prereglib.geometry.silhouette import silhouette
 from prereglib.io.frames import Recording
-from prereglib.workflow.check_marks import rigid_fits
+from prereglib.workflow.check_marks import FEWEST_CLICKS, rigid_fits
 from prereglib.workflow.job import Job
 
 DEPTH_FACTOR = 1.6
 """One eye gives depth to within about 20%."""
-INSIDE_OUT = -0.3
-"""A rank correlation of stereo's depths with the organ's. It is over 0.9 for eyes in the right order."""
+INSIDE_OUT = -0.4
+"""A rank correlation of stereo's depths with the organ's. It is about 0.9 for eyes in the right order."""
 _SWAPPED = "the eyes look swapped; change swap_eyes"
 
 
@@ -72,8 +72,14 @@ def _surfaces_from_one_eye(job: Job, recording: Recording, frame: int, eye: str)
     return {
         organ: fit.locate(models[organ].modes.embed(models[organ].surface.vertices_mm))
         for organ, fit in fits.items()
-        if fit.status != "lost"
+        if fit.status != "lost" and _has_one_pose(alone, organ)
     }
+
+
+def _has_one_pose(job: Job, organ: str) -> bool:
+    """Three clicks alone also fit a pose that is mirrored in depth."""
+    outlined = any(a.organ == organ and (a.mask is not None or a.lines) for a in job.annotations)
+    return outlined or organ in job.starts[0] or len(job.clicked(0, organ)) >= FEWEST_CLICKS
 
 
 def _is_inside_out(pixels: np.ndarray, nearness: np.ndarray, expected: np.ndarray) -> bool:
@@ -84,7 +90,7 @@ def _is_inside_out(pixels: np.ndarray, nearness: np.ndarray, expected: np.ndarra
     both = np.column_stack([nearness, expected])
     plane = np.column_stack([pixels, np.ones(len(pixels))])
     curved = both - plane @ np.linalg.lstsq(plane, both)[0]
-    return _rank_correlation(both) < INSIDE_OUT and _rank_correlation(curved) < 0
+    return max(_rank_correlation(both), _rank_correlation(curved)) < INSIDE_OUT
 
 
 def _rank_correlation(pairs: np.ndarray) -> float:

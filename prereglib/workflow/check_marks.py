@@ -87,9 +87,3 @@ def rigid_fits(job: Job) -> Iterator[RigidFit]:
 
 def _place(annotation: Annotation) -> str:
     return f"In the {annotation.eye} eye of frame {annotation.frame},"
-
-
-def check_eye_order(job: Job, source: str) -> None:
-    from prereglib.workflow.check_depth import check_stereo_depth
-
-    check_stereo_depth(job, source)
