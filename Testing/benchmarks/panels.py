@@ -1,171 +1,199 @@
-"""How quickly the panels answer, in the test host. It has no views, so Slicer's own drawing is not included.
+"""How long each step takes through the panels, and how long it blocks them, in the test host.
 
-    python Testing/benchmarks/panels.py [opening] [blocking] [stepping] [memory] [--width 1280 --height 1024]
+    python Testing/benchmarks/panels.py [ROW ...] [--keep FOLDER]
 
-Each measure runs in a fresh process. Times are the main thread's CPU time, then the time on the clock.
+Each row runs in a fresh process, on the phantom. `CPU s` is that of Slicer's process and the worker together, and
+`block ms` is the main thread's longest turn of the event loop, in CPU time. Slicer's own drawing is not included.
+`first` and `hour` take minutes, and run only when named.
 """
 
 import argparse
-import multiprocessing
-import shutil
+import os
 import sys
 import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
 import psutil
+from sweep import HD, UHD, apart, made
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-MODULES = ("ShapeCatalog", "ContourRegistration", "PreopIntraopSeg")
-FRAMES = 45
+HOUR_FRAMES = 108_000
+
+
+class Stopwatch:
+    """Works the panels as a `User` does, and prints a line for each step."""
+
+    def __init__(self, user):
+        self.user = user
+        self._blocks_ms = []
+
+    @contextmanager
+    def step(self, label, repeats=1):
+        self._blocks_ms = [0.0]
+        wall_s, cpu_s = time.perf_counter(), _cpu_s()
+        yield
+        wall_s, cpu_s = (time.perf_counter() - wall_s) / repeats, (_cpu_s() - cpu_s) / repeats
+        assert not self.user.errors(), self.user.errors()
+        ours_mb, *worker_mb = (process.memory_info().rss / 1e6 for process in _processes())
+        figures = f"{wall_s:9.3f}{cpu_s:9.3f}{max(self._blocks_ms):9.0f}{ours_mb:9.0f}{sum(worker_mb):10.0f}"
+        print(f"{label:44}{figures}", flush=True)
+
+    def turn(self, action, *arguments):
+        start_s = time.thread_time()
+        action(*arguments)
+        self._blocks_ms.append(1000 * (time.thread_time() - start_s))
+
+    def turn_until(self, done):
+        while not done():
+            time.sleep(0.005)
+            self.turn(self.user.application.processEvents)
+        self.turn(self.user.application.processEvents)
+
+    def open(self, module):
+        with self.step(f"Entering {module}"):
+            self.turn(self.user.open, module)
+
+    def run(self, name, *answers):
+        button = self.user.find(name)
+        self.user.application.answers.extend(answers)
+        with self.step(button.text().rstrip("…")):
+            self.turn(button.click)
+            self.turn_until(lambda: self.user.panel.jobs.job is None)
+
+    def scrub(self):
+        count, slider = self.user.logic.frameCount(), self.user.find("frameSlider")
+        self.user.go_to_frame(0)
+        for label, frames in {
+            "The next frame": range(1, 21),
+            "A jump": [count * fifth // 5 - 1 for fifth in (4, 2, 5, 3)],
+            "The previous frame": range(count * 3 // 5 - 2, count * 3 // 5 - 12, -1),
+        }.items():
+            with self.step(label, len(frames)):
+                for frame in frames:
+                    self.turn(slider.setProperty, "value", frame)
+                    self.turn_until(lambda frame=frame: self.user.logic.frame() == frame)
+
+    def hover(self):
+        self.user.press("patchButton")
+        with self.step("A mouse move while marking patches", 10):
+            for x in range(10):
+                self.turn(self.user.view("left").send, "MouseMoveEvent", (300 + x, 200))
+                self.turn(self.user.application.processEvents)
+        self.user.press("patchButton")
+
+    def register_and_track(self, case):
+        self.open("ShapeCatalog")
+        self.run("openCaseButton", case.absolute() / "case.toml")
+        self.open("ContourRegistration")
+        self.run("registerButton")
+        self.open("PreopIntraopSeg")
+        self.run("trackButton")
+
+
+def _processes():
+    return [psutil.Process(), *psutil.Process().children()]
+
+
+def _cpu_s():
+    return sum(sum(process.cpu_times()[:4]) for process in _processes())
 
 
 @contextmanager
-def timed(times_ms):
-    cpu, clock = time.thread_time(), time.perf_counter()
-    yield
-    times_ms.append(1000 * np.array([time.thread_time() - cpu, time.perf_counter() - clock]))
-
-
-@contextmanager
-def slicer_user(folder):
+def slicer_session(title):
     from slicer_host.application import Application
     from slicer_host.user import User
 
-    application = Application(folder)
-    yield User(application)
-    application.close_panels()
+    print(f"\n{title:44}{'wall s':>9}{'CPU s':>9}{'block ms':>9}{'host MB':>9}{'worker MB':>10}")
+    with tempfile.TemporaryDirectory() as folder:
+        application = Application(Path(folder))
+        yield Stopwatch(User(application)), Path(folder)
+        application.close_panels()
+    assert not {"numba", "torch"} & set(sys.modules)
 
 
-def write_clip(folder, frames, size):
-    from prereglib.phantom.settings import PhantomSettings
-    from prereglib.phantom.write import write_phantom
-
-    write_phantom(folder, PhantomSettings(frames=frames, width=size[0], height=size[1]))
+def usual_clip():
+    return made("clip-300", "looped", clip=made("clip", "phantom", frames=30, **HD), frames=300, masks_every=10)
 
 
-def write_long_clip(short, folder, frames):
-    """The short clip played forwards and backwards, over and over."""
-    import av
-
-    from prereglib.io.video_writer import VideoWriter
-
-    shutil.copytree(short, folder)
-    for name in ("left.mp4", "right.mp4"):
-        with av.open(short / name) as video:
-            pictures = [frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)]
-        pictures += pictures[-2:0:-1]
-        with VideoWriter(folder / name, 30) as writer:
-            for frame in range(frames):
-                writer.write(pictures[frame % len(pictures)])
+def first():
+    case = usual_clip()
+    with tempfile.TemporaryDirectory() as empty:
+        os.environ.update(NUMBA_CACHE_DIR=empty, PREREG_CACHE_DIR=empty)
+        with slicer_session("The first run, which compiles") as (watch, _):
+            watch.register_and_track(case)
 
 
-def opening(folder, module):
-    with slicer_user(folder) as user:
-        times_ms = []
-        with timed(times_ms):
-            user.open(module)
-        heavy = sorted({"numba", "torch"} & set(sys.modules)) or "neither numba nor torch"
-        print("Opening {} first: {:.0f} ms ({:.0f} ms), importing {}".format(module, *times_ms[0], heavy))
-
-
-def run_timed(user, button, *answers):
-    """The longest turn of the event loop, from the press to the end of its job."""
-    turns_ms, widget = [], user.find(button)
-    user.application.answers.extend(answers)
-    with timed(turns_ms):
-        widget.click()
-    while user.panel.jobs.job is not None:
-        time.sleep(0.002)
-        with timed(turns_ms):
-            user.application.processEvents()
-    with timed(turns_ms):
-        user.application.processEvents()
-    assert not user.errors(), user.errors()
-    print("Longest block during {}: {:.0f} ms ({:.0f} ms)".format(widget.text(), *np.max(turns_ms, axis=0)))
-
-
-def blocking(folder):
-    with slicer_user(folder) as user:
-        user.open("ShapeCatalog")
-        run_timed(user, "openCaseButton", folder / "clip" / "case.toml")
-        run_timed(user, "buildButton")
+def usual():
+    case, board = usual_clip(), made("board-300", "board_clip", views=30, frames=300).absolute()
+    with slicer_session("300 frames of 1280×1024 stereo") as (watch, folder):
+        user = watch.user
+        watch.register_and_track(case)
+        watch.scrub()
+        watch.hover()
+        user.press("masksExportBox")
+        watch.run("exportButton", folder)
+        watch.run("reportButton", folder / "report.html")
         user.open("ContourRegistration")
-        run_timed(user, "registerButton")
-        user.open("PreopIntraopSeg")
-        run_timed(user, "trackButton")
-        run_timed(user, "evaluateButton")
-        run_timed(user, "saveResultsButton", folder / "results")
-        assert not {"numba", "torch"} & set(sys.modules)
+        for name, value in {"boardLeftPath": board / "left.mp4", "boardRightPath": board / "right.mp4"}.items():
+            user.enter(name, value)
+        user.enter("squareBox", 4.0)
+        watch.run("calibrateButton")
+        user.enter("stepsBox", 500)
+        watch.run("trainButton")
+        user.open("ShapeCatalog")
+        watch.run("buildButton")
 
 
-def stepping(folder):
-    with slicer_user(folder) as user:
-        user.open("PreopIntraopSeg")
-        user.run("openCaseButton", folder / "clip" / "case.toml")
-        user.run("trackButton")
-        user.enter("frameSlider", 0)
-        steps_ms = []
-        for frame in range(1, FRAMES):
-            with timed(steps_ms):
-                user.enter("frameSlider", frame)
-        median, worst = np.median(steps_ms, axis=0), np.max(steps_ms, axis=0)
-        print("Next stereo frame: median {:.0f} ms ({:.0f} ms), at most {:.0f} ms ({:.0f} ms)".format(*median, *worst))
+def uhd():
+    source = made("clip-4k", "phantom", frames=5, stereo=False, **UHD)
+    case = made("clip-4k-90", "looped", clip=source, frames=90, masks_every=90)
+    with slicer_session("90 frames of 3840×2160, one eye") as (watch, _):
+        watch.register_and_track(case)
+        watch.scrub()
+        watch.hover()
 
 
-def memory(folder, name):
-    def sample():
-        peaks[:] = np.maximum(peaks, [ours.memory_info().rss, sum(each.memory_info().rss for each in ours.children())])
-        return user.panel.jobs.job is None
+def mesh():
+    import slicer
 
-    ours, peaks = psutil.Process(), np.zeros(2)
-    with slicer_user(folder) as user:
-        user.open("PreopIntraopSeg")
-        user.run("openCaseButton", folder / name / "case.toml")
-        user.press("trackButton")
-        user.wait(sample, seconds=3600)
-        for frame in range(0, user.logic.frameCount(), 5):
-            user.enter("frameSlider", frame)
-            sample()
-        frames = user.logic.trackedFrames()
-        print(
-            "Tracking and scrubbing {} frames: {:.0f} MB in Slicer, {:.0f} MB in the worker".format(
-                frames, *peaks / 1e6
-            )
-        )
+    surface = made("mesh", "large_mesh").absolute() / "liver.stl"
+    with slicer_session("600,000 triangles") as (watch, _):
+        slicer.modules.models.logic().AddModel(str(surface))
+        watch.open("ShapeCatalog")
+        watch.user.tick("partsTable", "liver", 1)
+        watch.run("buildButton")
+        with watch.step("Another catalog shape", 10):
+            for shape in range(1, 11):
+                watch.turn(watch.user.enter, "shapeSlider", shape)
 
 
-def apart(function, *arguments):
-    process = multiprocessing.get_context("spawn").Process(target=function, args=arguments)
-    process.start()
-    process.join()
-    if process.exitcode:
-        sys.exit(process.exitcode)
+def hour():
+    source = made("small-clip", "phantom", frames=300, width=320, height=256, stereo=False)
+    case = made(f"small-{HOUR_FRAMES}", "looped", clip=source, frames=HOUR_FRAMES, masks_every=600)
+    with slicer_session("An hour of 320×256, one eye") as (watch, folder):
+        watch.register_and_track(case)
+        watch.scrub()
+        watch.run("exportButton", folder)
+
+
+ROWS = {row.__name__: row for row in (usual, uhd, mesh, first, hour)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("measures", nargs="*", default=["opening", "blocking", "stepping", "memory"])
-    parser.add_argument("--width", type=int, default=1280)
-    parser.add_argument("--height", type=int, default=1024)
+    parser.add_argument("rows", metavar="ROW", nargs="*", default=["usual", "uhd", "mesh"], help=", ".join(ROWS))
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the inputs under this folder, for next time")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        for module in MODULES if "opening" in options.measures else ():
-            apart(opening, folder, module)
-        on_clip = [measure for measure in (blocking, stepping) if measure.__name__ in options.measures]
-        if on_clip:
-            apart(write_clip, folder / "clip", FRAMES, (options.width, options.height))
-        for measure in on_clip:
-            apart(measure, folder)
-        if "memory" in options.measures:
-            apart(write_clip, folder / "short", 90, (640, 512))
-            apart(write_long_clip, folder / "short", folder / "long", 900)
-            for name in ("short", "long"):
-                apart(memory, folder, name)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (options.keep or Path(scratch)).absolute() / "sweep"
+        folder.mkdir(parents=True, exist_ok=True)
+        os.environ["PREREG_CACHE_DIR"] = str(folder / "cache")
+        os.chdir(folder)
+        for name in options.rows:
+            apart(ROWS[name])
 
 
 if __name__ == "__main__":
