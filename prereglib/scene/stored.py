@@ -31,7 +31,7 @@ def set_bytes(role: str, title: str, digest: str, content: np.ndarray) -> Node:
     node.SetName(f"{title} {digest}")
     slicer.util.updateVolumeFromArray(node, content[None])
     node.AddDefaultStorageNode()
-    node.GetStorageNode().SetUseCompression(False)  # A bundle is compressed as a whole.
+    node.GetStorageNode().SetUseCompression(False)  # Floats barely shrink, and trying takes seconds.
     return node
 
 

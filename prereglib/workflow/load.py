@@ -62,6 +62,21 @@ def load_job(
     """Read a case's files, and do the work before surgery or take it from the cache."""
     case = open_case(case, preset)
     with ExitStack() as stack:
+        job = stack.enter_context(read_job(case, cache=cache, progress=progress))
+        if job.recording is not None:
+            if not job.marked_frames:
+                raise InputError(
+                    f"{case.path}: no annotation has landmarks, a mask or traced lines, so there is nothing to register"
+                )
+            job = checked_job(job, str(case.path), check_stereo=bool(case.camera and case.camera.check_stereo))
+        job = with_networks(job, cache, progress)
+        stack.pop_all()
+    return job
+
+
+def read_job(case: Case, *, cache: bool = True, progress: Progress = silent) -> Job:
+    """The first half of `load_job`. The pictures may still be unmarked, and no network is loaded or trained."""
+    with ExitStack() as stack:
         # The quick readers come first, so that a fault in them is reported before the catalog is built.
         recording = stack.enter_context(open_recording(case)) if case.camera else None
         camera_poses = read_camera_poses(case)
@@ -73,7 +88,7 @@ def load_job(
         )
         anatomy = attach_marks(models.organs, *marks, models.notes, case.anatomy.follows)
         job = Job(
-            replace(anatomy, notes=_without_paths([*anatomy.notes, *(recording.notes if recording else ())], case)),
+            replace(anatomy, notes=_without_paths(anatomy.notes, case)),
             registration=case.registration,
             tracking=case.tracking,
             camera_poses=camera_poses,
@@ -82,13 +97,7 @@ def load_job(
         )
         if recording is not None and (case.annotations or case.video or case.images):
             job = _with_annotations(job, case, recording, cache)
-            if not job.marked_frames:
-                raise InputError(
-                    f"{case.path}: no annotation has landmarks, a mask or traced lines, so there is nothing to register"
-                )
             check_typed_poses(job, case)
-            job = checked_job(job, str(case.path), check_stereo=bool(case.camera and case.camera.check_stereo))
-        job = with_networks(job, cache, progress)
         stack.pop_all()
     return job
 
@@ -97,7 +106,7 @@ def checked_job(job: Job, source: str, *, check_stereo: bool) -> Job:
     """The job once its marks, pictures and pose log have been compared, with the log in step and doubts as notes."""
     if check_stereo:
         check_stereo_depth(job, source)
-    poses, notes = job.camera_poses, doubts_about_marks(job)
+    poses, notes = job.camera_poses, [*(job.recording.notes if job.recording else ()), *doubts_about_marks(job)]
     if poses and job.recording and job.is_video and job.tracking.motion_prior:
         poses, log_notes = log_in_step(poses, job.recording)
         notes += log_notes

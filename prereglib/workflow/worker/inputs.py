@@ -67,12 +67,11 @@ def job_to_fit(link: Link, inputs: SceneInputs) -> Job:
     from prereglib.workflow.load import checked_job, with_networks
     from prereglib.workflow.network import bind_network
 
-    recording, anatomy = open_recording(link, inputs), inputs.job.anatomy
+    recording = open_recording(link, inputs)
     if inputs.check_stereo and not _open[0].checked:
         check_eyes(recording, _NAME)
         _open[0].checked = True
-    job = replace(inputs.job, recording=recording, anatomy=replace(anatomy, notes=[*anatomy.notes, *recording.notes]))
-    job = checked_job(job, _NAME, check_stereo=inputs.check_stereo)
+    job = checked_job(replace(inputs.job, recording=recording), _NAME, check_stereo=inputs.check_stereo)
     if inputs.network is None:
         return with_networks(job, True, link.progress)
     return replace(job, network={name: bind_network(inputs.network, m) for name, m in job.anatomy.organs.items()})

@@ -9,7 +9,6 @@ import numpy as np
 from prereglib.catalog.volume import Shape, Volume
 from prereglib.errors import InputError
 from prereglib.io.anatomy import read_positions_mm, read_shapes
-from prereglib.io.camera_poses import read_camera_poses
 from prereglib.io.case import Case
 from prereglib.io.model_file import ModelFile
 from prereglib.io.network_file import read_network
@@ -28,7 +27,7 @@ class OpenedCase:
 
     case: Case
     job: Job
-    """Without its recording and networks."""
+    """Without its recording."""
     models: ModelFile
     shapes: dict[str, Shape]
     held_mm: np.ndarray
@@ -43,28 +42,23 @@ class OpenedCase:
 def open_case(link: Link, path: Path) -> OpenedCase:
     from prereglib.io.anatomy_volumes import read_volume
     from prereglib.workflow import load
-    from prereglib.workflow.check_marks import doubts_about_marks
 
     link.progress("Reading the case", 0, 0)
     case = load.open_case(path)
     section = case.anatomy
-    # A run refuses pictures without marks. Here the user is about to make them.
-    job = load.load_job(case if case.annotations else case.model_copy(update={"camera": None}), progress=link.progress)
-    recording = job.recording or (open_recording(case) if case.camera else None)
-    with replace(job, recording=recording):
-        others = [*doubts_about_marks(job), *(recording.notes if recording else ())]
-        notes = [note for note in job.anatomy.notes if note not in others]
+    with load.read_job(case, progress=link.progress) as job:
         opened = OpenedCase(
             case,
-            replace(job, recording=None, network=None, camera_poses=read_camera_poses(case)),
-            ModelFile(job.anatomy.organs, notes, dict(job.provenance["model"])),
+            replace(job, recording=None),
+            ModelFile(job.anatomy.organs, list(job.anatomy.notes), dict(job.provenance["model"])),
             {name: _trimmed(shape) for name, shape in read_shapes(section).items()},
             read_positions_mm(section.held, section.coordinates),
             read_volume(section.ct) if section.ct else None,
             read_network(case.registration.network) if case.registration.network else None,
         )
-        if recording is None:
+        if case.camera is None:
             return opened
+        recording = job.recording or open_recording(case)  # With a calibration alone, it has one blank still.
         return replace(
             opened,
             job=replace(opened.job, rig=recording.rig),
