@@ -69,6 +69,11 @@ def test_an_export_does_not_replace_a_result_but_joins_an_export_of_the_same_sou
     assert source_of(tmp_path / "export") is None
 
 
+def test_what_macos_leaves_among_new_files_is_not_taken_for_ours(tmp_path):
+    publish(tmp_path, NEW | {"._targets.csv": "attributes", "masks/.DS_Store": "view"})
+    assert visible(tmp_path) == NEW
+
+
 def test_two_runs_cannot_write_one_folder_at_once(tmp_path):
     with staged_outputs(tmp_path, "result") as staging:
         write_text(staging / "targets.csv", "first")

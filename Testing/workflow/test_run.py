@@ -21,7 +21,7 @@ import prereglib
 from prereglib.cli.main import main
 from prereglib.io.anatomy_meshes import read_vertices
 from prereglib.io.case import load_case, save_case
-from prereglib.io.pictures import read_mask
+from prereglib.io.pictures import read_mask, read_picture
 from prereglib.io.results_file import result_from_arrays, result_to_arrays
 
 PATIENT = "Quixotica"
@@ -174,6 +174,16 @@ def test_an_interrupted_run_keeps_its_frames_and_resumes(case, out, tmp_path):
     assert not (tmp_path / "partial").exists()
 
 
+def test_a_job_is_written_as_its_case_asks(case, tmp_path):
+    asking = case.with_name("asking.toml")
+    asking.write_text(case.read_text() + "\n[output]\nmasks_every = 0\noverlay_width = 0\nmargin_mm = 4\n")
+    with prereglib.load_job(asking) as job:
+        result = prereglib.run_job(replace(job, tracking=job.tracking.model_copy(update={"smooth": True})), tmp_path)
+    assert result.margin_mm == 4
+    assert not [*tmp_path.glob("overlay*"), *tmp_path.glob("masks")]
+    assert (tmp_path / "report.html").read_text(encoding="utf-8").count("<img") == 4
+
+
 def test_stills_and_then_anatomy_alone_share_a_folder_without_mixing(liver_still, tmp_path):
     result = prereglib.run_case(liver_still.case_path, tmp_path / "out")
     assert cv2.imread(tmp_path / "out/overlay-000000.jpg").shape == (360, 1280, 3)
@@ -271,3 +281,14 @@ def test_an_overlay_is_not_drawn_on_another_recording(case, out, tmp_path):
         mirrored = replace(job.recording, read=lambda frame: {"left": job.images(frame)["left"][::-1]})
         with pytest.raises(prereglib.InputError, match="not the picture that was registered"):
             prereglib.export(prereglib.load_result(out), tmp_path, ["overlay"], case=replace(job, recording=mirrored))
+        with pytest.raises(prereglib.InputError, match="not the picture that was registered"):
+            prereglib.evaluate(out, case.with_name("truth"), replace(job, recording=mirrored), output=tmp_path)
+
+
+def test_a_box_that_is_excluded_after_the_run_is_hidden_in_exports(case, out, tmp_path):
+    later = case.with_name("later.toml")
+    later.write_text(case.read_text().replace("[camera]", "[camera]\nexclude = [[200, 100, 60, 30]]"))
+    prereglib.export(out, tmp_path, ["labels"], frames=[3], case=later)
+    shown = read_picture(tmp_path / "images/left/000003.png").any(axis=2)
+    assert not shown[100:130, 200:260].any()
+    assert shown[135:160, 200:260].all()

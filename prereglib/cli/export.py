@@ -53,7 +53,9 @@ def export(
     write_scene = None
     if "scene" in kinds:
         require_extra("scene", "slicer")
-        from prereglib.scene.bundle import write_scene
+        from prereglib.scene import bundle
+
+        write_scene = bundle.write_scene
     style = None if margin is None else OverlayStyle(margin_mm=margin)
     with progress_bars() as progress:
         export(

@@ -126,7 +126,9 @@ def _within(path: Path, folder: Path) -> bool:
 
 
 def _files_under(folder: Path) -> list[str]:
-    return [(Path(root) / name).relative_to(folder).as_posix() for root, _, names in os.walk(folder) for name in names]
+    """Less the `._` twins that macOS keeps on foreign disks, and moves by itself. No name of ours starts with a dot."""
+    paths = (Path(root, name) for root, _, names in os.walk(folder) for name in names if not name.startswith("."))
+    return [path.relative_to(folder).as_posix() for path in paths]
 
 
 def _refuse_foreign(folder: Path, names: Iterable[str], ours: Iterable[str]) -> None:

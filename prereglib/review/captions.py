@@ -37,12 +37,13 @@ def _lettered(text: str, size_px: int) -> np.ndarray:
 
 @lru_cache(64)
 def _font_with(letters: frozenset[str]) -> str | None:
-    """The first font that has all of these letters."""
+    """The first font that has these letters, and what the rest of a caption needs."""
     if not letters:
         return _own_font()
     from matplotlib.ft2font import FT2Font
 
-    return next((path for path in _fonts() if set(map(ord, letters)) <= FT2Font(path).get_charmap().keys()), None)
+    codes = set(map(ord, letters | set("a0±")))
+    return next((path for path in _fonts() if codes <= FT2Font(path).get_charmap().keys()), None)
 
 
 def _own_font() -> str:

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -24,16 +25,22 @@ _WAITING_FRAMES = 8
 
 
 @contextmanager
-def recording_of(case: Job | Case | str | Path | None, result: Result) -> Iterator[Recording | None]:
-    """A case's recording, if it is the one that the result came from. A job's is left open."""
+def with_recording(result: Result, case: Job | Case | str | Path | None) -> Iterator[tuple[Result, Recording | None]]:
+    """A result to draw, and the case's recording if it is the one that the result came from. A job's is left open.
+
+    The result's valid region is cut down to the case's, so that a box excluded since the run is hidden too.
+    """
     if case is None or not result.frames:
-        yield None
+        yield result, None
         return
     case = load_case(case) if isinstance(case, str | Path) else case
     with nullcontext(case.recording) if isinstance(case, Job) else open_recording(case) as recording:
         if recording is not None:
             result.check_recording(recording)
-        yield recording
+            valid = case.valid if isinstance(case, Job) and case.valid is not None else recording.valid
+            result = copy(result)
+            result.valid = result.valid | {eye: region & result.valid.get(eye, True) for eye, region in valid.items()}
+        yield result, recording
 
 
 def replay(

@@ -16,7 +16,7 @@ from prereglib.progress import Progress, silent
 from prereglib.review.evaluation import ClickError, Evaluation
 from prereglib.review.measures import click_error, overlaps, target_errors
 from prereglib.review.report import write_report
-from prereglib.workflow.drawing import key_pictures, recording_of
+from prereglib.workflow.drawing import key_pictures, with_recording
 from prereglib.workflow.job import Job
 from prereglib.workflow.load import load_job, open_case
 
@@ -106,7 +106,10 @@ def _leave_one_out(job: Job, progress: Progress) -> tuple[list[ClickError], list
 
 
 def _write(output: str | Path, result: Result, evaluation: Evaluation, case: Job | Case | str | Path | None) -> None:
-    with recording_of(case, result) as recording, staged_outputs(output, "evaluation", expected=_OUTPUTS) as staging:
+    with (
+        with_recording(result, case) as (result, recording),
+        staged_outputs(output, "evaluation", expected=_OUTPUTS) as staging,
+    ):
         write_text(staging / _OUTPUTS[0], json.dumps(evaluation.as_dict(), indent=2, ensure_ascii=False) + "\n")
         pictures = key_pictures(result, recording, result.frames)
         write_report(staging / _OUTPUTS[1], result, pictures=pictures, evaluation=evaluation)

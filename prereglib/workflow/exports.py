@@ -22,6 +22,8 @@ from prereglib.workflow.export_kinds import EXPORT_KINDS
 from prereglib.workflow.job import Job
 from prereglib.workflow.overlay_files import overlay_writer
 
+_PICTURED = {"labels", "overlay", "report"}
+
 
 def export(
     result: Result | str | Path,
@@ -34,7 +36,6 @@ def export(
     style: OverlayStyle | None = None,
     write_scene: Callable[..., None] | None = None,
     progress: Progress = silent,
-    recording: Recording | None = None,
 ) -> None:
     """Write some of `EXPORT_KINDS` to a folder, for a result or the folder of one. This is `prereg export`.
 
@@ -43,7 +44,6 @@ def export(
     the CT. The kind `scene` needs `prereglib.scene.bundle.write_scene` to be passed.
     """
     result = result if isinstance(result, Result) else load_result(result)
-    case = Job(result.anatomy, recording=recording) if recording else case
     case = load_case(case) if isinstance(case, str | Path) else case
     kinds = {kinds} if isinstance(kinds, str) else set(kinds)
     _check_kinds(result, kinds)
@@ -56,7 +56,7 @@ def export(
     ct = _volume(ct)
     solids = _solid_writers(kinds, ct, case)
     with (
-        drawing.recording_of(case if kinds & {"labels", "overlay", "report"} else None, result) as recording,
+        drawing.with_recording(result, case if kinds & _PICTURED else None) as (result, recording),
         staged_outputs(output, "export", source=cache_key(records, result.timing, code=[]), join=True) as staging,
     ):
         _write_pictures(staging, result, kinds, chosen, recording, style, progress)
