@@ -115,7 +115,7 @@ def show(frame: int | None = None, given: Images | None = None) -> None:
 def pose_organs() -> None:
     """Bring the transforms up to date, and leave the pictures as they are."""
     now = _held.shown = _look_up(state.value("frame"))
-    with observers.quietly():
+    with observers.quietly(), organs.moving_at_once():
         if (tracked := results.tracked.get()) is not None:
             timeline.select(tracked.frames.get(now.frame))
         organs.show(now.models, now.fits, source.rig())

@@ -4,10 +4,12 @@ Each structure's model lies under its organ's grid transform, that under the org
 pose under one transform from the camera back to the world. So the world stays the CT's frame, and the camera moves.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 import numpy as np
+import slicer
 from vtkmodules.vtkCommonCore import vtkPoints
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
 
@@ -66,6 +68,16 @@ def rebuild() -> None:
     for organ in models:
         organ_nodes(organ)
         state.node("cameraPose").SetAttribute(_SHOWS, names)
+
+
+@contextmanager
+def moving_at_once() -> Iterator[None]:
+    """Hold back the models' events, since every slice view cuts a model anew for each transform above it that moves."""
+    with ExitStack() as stack:
+        for _, node in state.outputs():
+            if node.IsA("vtkMRMLModelNode"):
+                stack.enter_context(slicer.util.NodeModify(node))
+        yield
 
 
 def show(models: Mapping[str, OrganModel], fits: Mapping[str, OrganFit], rig: Rig | None) -> None:

@@ -1,7 +1,10 @@
 """The choices that a user makes in the panels or with `setValue`. Those that a case has too are in its own tables."""
 
+import json
 import os
 from collections.abc import Mapping
+from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -64,7 +67,13 @@ NAMES = (*_SHORT_NAMES, *Settings.model_fields)
 
 
 def get() -> Settings:
-    return checked(Settings, state.value("settings"))
+    return _parsed(json.dumps(state.value("settings")))
+
+
+@lru_cache(maxsize=1)
+def _parsed(text: str) -> Settings:
+    """A panel asks for the settings dozens of times a frame."""
+    return checked(Settings, json.loads(text))
 
 
 def value(name: str) -> Any:
@@ -74,7 +83,7 @@ def value(name: str) -> Any:
         return getattr(getattr(get(), table), key)
     require_among(name, "setting", NAMES)
     found = getattr(get(), name)
-    return found.model_dump(mode="json", exclude_defaults=True) if isinstance(found, BaseModel) else found
+    return found.model_dump(mode="json", exclude_defaults=True) if isinstance(found, BaseModel) else deepcopy(found)
 
 
 def change(**changes: object) -> None:
