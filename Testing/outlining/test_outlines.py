@@ -1,4 +1,5 @@
 import shutil
+from importlib.util import find_spec
 
 import cv2
 import numpy as np
@@ -15,6 +16,10 @@ from prereglib.tracking.appearance import patches_from_mask
 from prereglib.workflow.load import load_job
 from prereglib.workflow.outlines import outline_mask
 
+needs_sam = pytest.mark.skipif(
+    not (find_spec("torch") and find_spec("transformers")), reason="needs the extra `clicks`"
+)
+
 
 def dice(first, second):
     return 2 * np.count_nonzero(first & second) / (np.count_nonzero(first) + np.count_nonzero(second))
@@ -24,6 +29,7 @@ def middle(mask):
     return cv2.minMaxLoc(cv2.distanceTransform(mask.astype(np.uint8), cv2.DIST_L2, 3))[3]
 
 
+@needs_sam
 def test_a_click_in_the_case_file_and_a_box_both_give_the_organs_mask(liver_still, tmp_path):
     truth = liver_still.visible(0, "left", "liver")
     path = shutil.copytree(liver_still.case_path.parent, tmp_path / "case") / "case.toml"
@@ -39,6 +45,7 @@ def test_a_click_in_the_case_file_and_a_box_both_give_the_organs_mask(liver_stil
     assert dice(outline_mask(backwards, picture), truth) > 0.95
 
 
+@needs_sam
 def test_a_negative_click_takes_the_gallbladder_out_of_a_real_liver(shared):
     from prereglib.io.recording import open_video
 
@@ -50,6 +57,7 @@ def test_a_negative_click_takes_the_gallbladder_out_of_a_real_liver(shared):
     assert dice(outline_mask(prompt, picture, valid=valid), truth) >= 0.95
 
 
+@needs_sam
 def test_nothing_is_downloaded_unless_allowed(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     assert not is_downloaded()
@@ -58,6 +66,7 @@ def test_nothing_is_downloaded_unless_allowed(tmp_path, monkeypatch):
     assert not list(tmp_path.rglob("*.safetensors"))
 
 
+@needs_sam
 def test_a_folder_must_hold_sound_safetensors(tmp_path):
     (tmp_path / "config.json").write_text("{}")
     (tmp_path / "pytorch_model.bin").write_bytes(b"a pickle")

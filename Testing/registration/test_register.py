@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 
 from prereglib.catalog.build import build_organs
 from prereglib.errors import InputError
@@ -20,7 +21,7 @@ from prereglib.registration.settings import RegistrationSettings
 from prereglib.registration.sighting import Sighting
 from prereglib.registration.still import OrganMarks, Still
 from prereglib.registration.surface import PosedSurface
-from prereglib.registration.ties import find_ties
+from prereglib.registration.ties import EFFORTS, find_ties, textures_of
 
 NO_CLICKS, NO_MASK, NO_LINES = {"clicks_px": {}}, {"mask": None}, {"lines": ()}
 
@@ -32,6 +33,11 @@ def model_of(phantom):
 @pytest.fixture(scope="module")
 def liver(liver_still):
     return model_of(liver_still)
+
+
+@pytest.fixture(scope="module")
+def kidney(kidney_clip):
+    return model_of(kidney_clip)
 
 
 @pytest.fixture(scope="module")
@@ -95,8 +101,8 @@ def test_each_kind_of_evidence_finds_the_hidden_targets(liver_still, liver, eyes
     assert all(line.distance_px < 3 for line in found.lines)
 
 
-def test_a_kidney_in_its_bed_needs_no_mask_and_its_terms_give_the_same_fit_again(kidney_clip):
-    found = fit(kidney_clip, model_of(kidney_clip), still_of(kidney_clip, eyes=("left", "right")))
+def test_a_kidney_in_its_bed_needs_no_mask_and_its_terms_give_the_same_fit_again(kidney_clip, kidney):
+    found = fit(kidney_clip, kidney, still_of(kidney_clip, eyes=("left", "right")))
     estimate = found.estimates[0]
     assert estimate.status == "good"
     assert errors_mm(kidney_clip, found, any_size=False).mean() < 2
@@ -119,7 +125,7 @@ def test_ties_join_the_same_tissue_in_two_stills(two_views, liver):
         Sighting("liver", surface, OrganMarks(), two_views.rig, s, None, RegistrationSettings()) for s in stills
     ]
     poses, camera = tuple(two_views.ct_to_camera(frame) for frame in range(2)), two_views.rig["left"]
-    (ties,) = find_ties(sightings, State(poses, np.zeros(0), surface.centre_mm))
+    (ties,) = find_ties(sightings, textures_of(sightings), State(poses, np.zeros(0), surface.centre_mm), EFFORTS[0])
     x, y = np.rint(ties.pixels[0]).astype(int).T
     first_mm = camera.rays(ties.pixels[0]) * two_views.depth_mm(0, "left")[y, x, None]
     truth_px = camera.project(transform(poses[1] @ invert(poses[0]), first_mm))
@@ -210,26 +216,70 @@ def test_curves_find_a_mesh_whose_axes_are_unknown(two_views):
     assert errors_mm(two_views, found, ct_to_model=turn).mean() < 6
 
 
-def test_misaligned_eyes_fall_back_to_one(liver_still, liver):
+def test_misaligned_eyes_fall_back_to_one_and_cast_doubt_on_its_calibration(liver_still, liver):
     still = still_of(liver_still, eyes=("left", "right"), **NO_LINES)
     still.images["right"] = np.roll(still.images["right"], 5, axis=0)
     found = fit(liver_still, liver, still)
+    assert found.estimates[0].status == "doubtful"
     assert any("out of line with their calibration" in note for note in found.notes)
     assert {each.eye for each in found.landmarks} == {"left"}
     assert errors_mm(liver_still, found).mean() < 4
 
 
-@pytest.mark.parametrize("factor", [0.5, 1.2])
+@pytest.mark.parametrize("factor", [0.5, 0.87, 1.06])
 def test_a_wrong_baseline_is_not_believed(liver_still, liver, factor):
     right = liver_still.rig["right"]
-    right_to_left = invert(right.left_to_eye)
-    right_to_left[:3, 3] *= factor
-    rig = liver_still.rig | {"right": replace(right, left_to_eye=invert(right_to_left))}
+    left_to_right = right.left_to_eye.copy()
+    left_to_right[:3, 3] *= factor
+    rig = liver_still.rig | {"right": replace(right, left_to_eye=left_to_right)}
     still = still_of(liver_still, eyes=("left", "right"), **NO_LINES)
     found = register(liver, marks_of(liver_still), rig, [still], RegistrationSettings())
     assert found.estimates[0].status == "doubtful"
+    assert found.contradicted
     assert any("baseline" in note for note in found.notes)
     assert errors_mm(liver_still, found).mean() < 15
+
+
+@pytest.mark.parametrize("zoom", [0.8, 1.2])
+def test_a_calibration_at_another_zoom_is_not_believed(kidney_clip, kidney, zoom):
+    scales = np.diag([zoom, zoom, 1])
+    rig = {eye: replace(camera, matrix=camera.matrix @ scales) for eye, camera in kidney_clip.rig.items()}
+    still = still_of(kidney_clip, eyes=("left", "right"))
+    found = register(kidney, marks_of(kidney_clip), rig, [still], RegistrationSettings())
+    assert found.estimates[0].status == "doubtful"
+    assert any("this scope's" in note for note in found.notes)
+    assert errors_mm(kidney_clip, found).mean() < 10
+
+
+def test_another_patients_organ_is_not_believed_though_every_click_fits(kidney_clip, kidney):
+    """The other kidney has hills and dales between the landmarks."""
+    landmarks_mm, vertices_mm = np.array(list(kidney_clip.landmarks_ct_mm.values())), kidney.surface.vertices_mm
+    between = np.minimum(cdist(vertices_mm, landmarks_mm).min(axis=1) / 12, 1)
+    heights_mm = 5 * between * np.sin(vertices_mm[:, 2] / 7)
+    other = Mesh(vertices_mm + heights_mm[:, None] * kidney.surface.vertex_normals, kidney.surface.faces)
+    found = fit(kidney_clip, replace(kidney, surface=other), still_of(kidney_clip, eyes=("left", "right")))
+    assert all(each.used for each in found.landmarks)
+    assert found.estimates[0].status == "doubtful"
+    assert any("this patient's" in note for note in found.notes)
+
+
+@pytest.fixture(scope="module")
+def cut_liver(liver_still):
+    """The liver from a scan that misses its top 25 mm."""
+    surface = liver_still.meshes["liver"]
+    vertices_mm = np.minimum(surface.vertices_mm, [np.inf, np.inf, surface.vertices_mm[:, 2].max() - 25])
+    return build_organs({"liver": Mesh(vertices_mm, surface.faces)}, ["liver"])[0]["liver"]
+
+
+@pytest.mark.parametrize(
+    ("eyes", "without", "limit_mm"),
+    [(("left",), NO_LINES, 4), (("left", "right"), NO_LINES, 2.5), (("left",), NO_CLICKS | NO_LINES, 6)],
+    ids=["points", "stereo", "mask"],
+)
+def test_the_face_where_the_scan_ends_is_no_outline(liver_still, cut_liver, eyes, without, limit_mm):
+    found = fit(liver_still, cut_liver, still_of(liver_still, eyes=eyes, **without))
+    assert not found.contradicted
+    assert errors_mm(liver_still, found, any_size=len(eyes) == 1).mean() < limit_mm
 
 
 def test_progress_can_cancel_a_search(liver_still, liver):

@@ -27,7 +27,7 @@ class SurfacePoints:
 
     def blend(self, per_vertex: np.ndarray) -> np.ndarray:
         """Any values (V, ...) on the vertices, at these points (N, ...)."""
-        return np.einsum("nc,nc...->n...", self.shares.astype(per_vertex.dtype), per_vertex[self.corners])
+        return np.einsum("nc,nc...->n...", self.shares.astype(per_vertex.dtype), per_vertex.take(self.corners, axis=0))
 
 
 def zero_crossings(mesh: Mesh, values: np.ndarray) -> SurfacePoints:

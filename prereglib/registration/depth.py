@@ -19,8 +19,8 @@ MISALIGNED = 0.0015
 FEWEST_POINTS = 30
 GROWTH, GROWTHS = 0.05, 6
 """Without a mask, the organ's points spread from the user's marks by this angle, this many times."""
-DOUBTFUL_DEPTH, ABSURD_DEPTH = 0.08, 0.2
-"""The disagreements with one eye's fit beyond which stereo is doubted, and beyond which it is left out."""
+ABSURD_DEPTH = 0.2
+"""The disagreement with one eye's fit beyond which stereo is left out. The audit finds smaller ones."""
 _ADVICE = "(check the calibration's baseline, and `swap_eyes`)"
 
 
@@ -31,9 +31,9 @@ def add_depth(sighting: Sighting, solutions: list[Solution]) -> list[State]:
         return states
     points = match_stereo(still.images, rig, sighting.region(states[0], 0.01), sighting.valid)
     if points.misalignment_px > max(MISALIGNED * rig["left"].focal_px, 1):
-        sighting.notes.append(
-            f"In frame {still.frame} the eyes are {points.misalignment_px:.1f} px out of line with their calibration, "
-            "so one eye was used. Calibrate the scope again, and check that the eyes are not swapped or out of step."
+        sighting.doubts.append(
+            f"the eyes are {points.misalignment_px:.1f} px out of line with their calibration, so one eye was used "
+            "(calibrate the scope again, and check that the eyes are not swapped or out of step)"
         )
         _keep_one_eye(sighting)
         return states
@@ -45,13 +45,11 @@ def add_depth(sighting: Sighting, solutions: list[Solution]) -> list[State]:
     if not term.masked:
         term, states[0] = _grow(sighting, term, states[0])
     excess, expected_mm, measured_mm = min(_disagreement(term, solution) for solution in solutions)
-    if excess > DOUBTFUL_DEPTH:
+    if excess > ABSURD_DEPTH:
         sighting.doubts.append(
             f"stereo puts it {measured_mm:.0f} mm away, but its size in the picture puts it {expected_mm:.0f} mm away "
             f"{_ADVICE}"
         )
-        term = replace(term, points=replace(term.points, bias_mm=abs(measured_mm - expected_mm)))
-    if excess > ABSURD_DEPTH:
         _keep_one_eye(sighting)
         return [solution.state for solution in solutions]
     sighting.evidence.append(term)
@@ -62,8 +60,9 @@ def drop_contradicted_depth(sighting: Sighting, state: State) -> bool:
     """Go back to one eye if the best fit cannot follow the depths. Says whether it did."""
     for term in sighting.evidence:
         if isinstance(term, DepthTerm):
-            noise = term.noise(term.pair(state))
-            if noise.scale > MISFIT_SCALE or term.followed(noise) < 0.3:
+            pairs = term.pair(state)
+            noise = term.noise(pairs)
+            if noise.scale > MISFIT_SCALE or pairs.followed(noise) < 0.3:
                 _keep_one_eye(sighting)
                 sighting.doubts.append(f"it cannot take the shape that stereo measures, so one eye was used {_ADVICE}")
                 return True

@@ -14,7 +14,7 @@ from prereglib.registration.depth import add_depth, drop_contradicted_depth
 from prereglib.registration.evidence import EyeEvidence
 from prereglib.registration.landmarks import consensus_poses, landmark_poses, shortcoming
 from prereglib.registration.priors import ViewPrior
-from prereglib.registration.race import COARSE, FINE, Round, race, surprise
+from prereglib.registration.race import COARSE, FINE, contenders, distinct, race
 from prereglib.registration.search import search_views
 from prereglib.registration.shading import ShadingTerm, cells_of
 from prereglib.registration.sighting import Sighting
@@ -30,6 +30,8 @@ POOR_WEIGHTS = 8.0
 """It is also poor if it takes a deformation of this many standard deviations."""
 DRAG_INFORMATION = np.diag(1 / np.array([0.35, 0.35, 0.35, 30, 30, 50]) ** 2)
 """A pose set by hand is good to about 20°, 30 mm across the picture and 50 mm in depth."""
+MOST_PROPOSALS, PROPOSALS_APART_MM = 16, 10.0
+"""How many poses the search may enter for the race, and how much they differ."""
 
 
 def explain(
@@ -40,19 +42,34 @@ def explain(
     tick: Callable[[], None],
 ) -> list[Solution]:
     """The distinct fits to a still, best first. `tick` is called often, and may raise to cancel."""
-    surface, settings, eyes = sighting.surface, sighting.settings, sighting.eyes
+    solutions = _fit_marks(sighting, usual, start, network, tick)
+    if not solutions:
+        raise InputError(
+            f"No pose puts the {sighting.organ} in front of the camera in frame {sighting.still.frame}. "
+            "Check that each click is on the landmark that it names, and that the calibration is this scope's."
+        )
+    states = add_depth(sighting, solutions)
+    _add_shading(sighting, states[0])
+    refined = race(states, sighting.terms(), FINE, sighting.surface, tick)
+    if drop_contradicted_depth(sighting, refined[0].state):
+        return race([solution.state for solution in solutions], sighting.terms(), FINE, sighting.surface, tick)
+    return refined
 
-    def refine(states: Sequence[State], rounds: Sequence[Round]) -> list[Solution]:
-        return race(states, sighting.terms(), rounds, surface.modes.mode_count, surface.radius_mm, tick)
+
+def _fit_marks(
+    sighting: Sighting,
+    usual: ViewPrior,
+    start: np.ndarray | None,
+    network: "PoseNetwork | None",
+    tick: Callable[[], None],
+) -> list[Solution]:
+    """The distinct fits to what the user marked, before the pictures have a say."""
+    surface, eyes = sighting.surface, sighting.eyes
 
     def fit(poses: Sequence[np.ndarray]) -> list[Solution]:
-        return refine([State((pose,), np.zeros(0), surface.centre_mm) for pose in poses], COARSE)
+        return race([surface.undeformed(pose) for pose in poses], sighting.terms(), COARSE, surface, tick)
 
-    def search(eye: EyeEvidence, views: ViewPrior | None) -> list[np.ndarray]:
-        traces = sighting.traces[eye.eye]
-        return list(search_views(surface.mesh, sighting.marks.curves, eye, traces, views, settings.seed))
-
-    traced = [eye for eye in eyes if sighting.traces[eye.eye]][:1]
+    traced = next((eye for eye in eyes if sighting.traces[eye.eye]), None)
     anchored = any(shortcoming(eye) is None for eye in eyes)
     poses = [pose for eye in eyes for pose in landmark_poses(eye)]
     start = _usable(sighting, start, needed=not (poses or traced))
@@ -61,36 +78,35 @@ def explain(
     if not anchored:
         _report_shortcoming(sighting, can_go_on=bool(poses or traced))
         sighting.priors.append(usual if start is None else GaussianPrior(start, DRAG_INFORMATION))
+    elif not _poor(sighting, solutions := fit(poses)):
+        return solutions
 
-    solutions = fit(poses) if anchored else []
-    if _poor(sighting, solutions):
-        sighting.priors += [Sightlines(surface, eye) for eye in eyes]
-        poses += [pose for eye in eyes for pose in consensus_poses(eye, settings.seed)[:12]]
-        for eye in traced:
-            if network is not None and eye.outlines:
-                poses += [invert(eye.camera.left_to_eye) @ pose for pose in network.propose(eye.outlines, eye.camera)]
-            poses += search(eye, usual)
-        solutions = fit(poses)
-    for eye in traced:
-        if (eye.names or any(line.label != SILHOUETTE for line in eye.lines)) and _poor(sighting, solutions):
-            solutions = sorted(solutions + fit(search(eye, None)), key=surprise)
-    if not solutions:
-        raise InputError(
-            f"No pose puts the {sighting.organ} in front of the camera in frame {sighting.still.frame}. "
-            "Check that each click is on the landmark that it names, and that the calibration is this scope's."
-        )
+    sighting.priors += [Sightlines(surface, eye) for eye in eyes]
+    poses += [pose for eye in eyes for pose in consensus_poses(eye, sighting.settings.seed)[:12]]
+    if traced is None:
+        return fit(poses)
+    if network is not None and traced.outlines:
+        poses += [invert(traced.camera.left_to_eye) @ pose for pose in network.propose(traced.outlines, traced.camera)]
+    solutions = fit([*poses, *_search(sighting, traced, usual)])
+    labelled = traced.names or any(line.label != SILHOUETTE for line in traced.lines)
+    if labelled and _poor(sighting, solutions):
+        return contenders([*solutions, *fit(_search(sighting, traced, None))], surface.radius_mm)
+    return solutions
 
-    states = add_depth(sighting, solutions)
+
+def _search(sighting: Sighting, eye: EyeEvidence, views: ViewPrior | None) -> list[np.ndarray]:
+    surface = sighting.surface
+    poses = search_views(surface, sighting.marks.curves, eye, sighting.traces[eye.eye], views, sighting.settings.seed)
+    states = [surface.undeformed(pose) for pose in poses]
+    return [poses[index] for index in distinct(states, surface.radius_mm, MOST_PROPOSALS, PROPOSALS_APART_MM)]
+
+
+def _add_shading(sighting: Sighting, state: State) -> None:
     # Landmarks alone do not say closely enough which pixels are the organ's.
     if "left" in sighting.still.images and sighting.traces.get("left"):
-        camera = sighting.rig["left"]
-        region, masked = sighting.region(states[0], -0.01), sighting.left_mask is not None
-        cells = cells_of(sighting.still.images["left"], camera, region, masked)
-        sighting.shading.append(ShadingTerm(surface=surface, camera=camera, cells=cells))
-    refined = refine(states, FINE)
-    if drop_contradicted_depth(sighting, refined[0].state):
-        return refine([solution.state for solution in solutions], FINE)
-    return refined
+        camera, region = sighting.rig["left"], sighting.region(state, -0.01)
+        cells = cells_of(sighting.still.images["left"], camera, region, masked=sighting.left_mask is not None)
+        sighting.shading.append(ShadingTerm(surface=sighting.surface, camera=camera, cells=cells))
 
 
 def _usable(sighting: Sighting, start: np.ndarray | None, needed: bool) -> np.ndarray | None:
@@ -129,7 +145,8 @@ def _poor(sighting: Sighting, solutions: Sequence[Solution]) -> bool:
     if not solutions or np.linalg.norm(solutions[0].state.weights) > POOR_WEIGHTS:
         return True
     for term in sighting.evidence:
-        noise = term.noise(term.pair(solutions[0].state))
-        if noise.scale > POOR_SCALE or term.followed(noise) < (1 if isinstance(term, LandmarkTerm) else 0.7):
+        pairs = term.pair(solutions[0].state)
+        noise = term.noise(pairs)
+        if noise.scale > POOR_SCALE or pairs.followed(noise) < (1 if isinstance(term, LandmarkTerm) else 0.7):
             return True
     return False

@@ -8,10 +8,10 @@ import numpy as np
 from prereglib.fitting.priors import ShapePrior
 from prereglib.fitting.solver import Solution, State, Term, solve
 from prereglib.registration.priors import ViewPrior
-from prereglib.registration.race import FINE, contenders, distinct, loosen, surprise
+from prereglib.registration.race import FINE, contenders, loosen, ranked
 from prereglib.registration.sighting import Sighting
 from prereglib.registration.starts import FRONTAL
-from prereglib.registration.ties import find_ties
+from prereglib.registration.ties import EFFORTS, find_ties, textures_of
 
 
 def mesh_axes(sightings: list[Sighting], explanations: list[list[Solution]]) -> np.ndarray | None:
@@ -38,29 +38,27 @@ def combine(
     def fit(state: State) -> Solution:
         tick()
         state = solve(state, [*loosen(terms, 3), ShapePrior()], 3).state
-        return solve(state, [*terms, ShapePrior()], 8, tolerance=0.05)
+        return solve(state, [*terms, ShapePrior()], 5, tolerance=0.05)
 
     firsts = [alone[0].state for alone in explanations]
     weights = np.mean([state.weights for state in firsts], axis=0)
     solutions = [fit(State(tuple(state.poses[0] for state in firsts), weights, firsts[0].pivot_mm))]
     for view, alone in enumerate(explanations):
-        best = min(solutions, key=surprise).state
+        best = ranked(solutions)[0].state
         for other in alone[1:4]:
-            solutions.append(
-                fit(replace(best, poses=(*best.poses[:view], *other.state.poses, *best.poses[view + 1 :])))
-            )
-    solutions = contenders(solutions, FINE[-1].margin)
-    return [solutions[i] for i in distinct([each.state for each in solutions], radius_mm, len(solutions))]
+            poses = (*best.poses[:view], *other.state.poses, *best.poses[view + 1 :])
+            solutions.append(fit(replace(best, poses=poses)))
+    return contenders(solutions, radius_mm, FINE[-1].margin)
 
 
 def tie(sightings: list[Sighting], solutions: list[Solution], terms: list[Term]) -> tuple[list[Solution], list[Term]]:
     """The solutions and terms with ties between the stills. Ties found in a first fit lead to more in a second."""
-    state = solutions[0].state
-    for _ in range(2):
-        tied = [*terms, *find_ties(sightings, state)]
-        state = solve(state, [*tied, ShapePrior()], 6, tolerance=0.05).state
-    states = [state, *(solution.state for solution in solutions[1:])]
-    return contenders([solve(each, [*tied, ShapePrior()], 4) for each in states], FINE[-1].margin), tied
+    best, textures = solutions[0], textures_of(sightings)
+    for effort in EFFORTS:
+        tied = [*terms, *find_ties(sightings, textures, best.state, effort)]
+        best = solve(best.state, [*tied, ShapePrior()], 4, tolerance=0.1)
+    others = [solve(solution.state, [*tied, ShapePrior()], 4) for solution in solutions[1:]]
+    return contenders([best, *others], sightings[0].surface.radius_mm, FINE[-1].margin), tied
 
 
 def _near(rotations: np.ndarray, other: np.ndarray) -> np.ndarray:

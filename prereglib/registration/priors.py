@@ -46,12 +46,3 @@ def deformation_variance(solution: Solution, assumed: float) -> float:
     weights = solution.state.weights
     measured = len(weights) - solution.covariance.diagonal()[solution.state.size - len(weights) :].sum() / assumed
     return float((CATALOG_CONFIDENCE + weights @ weights) / (CATALOG_CONFIDENCE + measured))
-
-
-def caution(variance: float) -> float:
-    """How many times too small the solver's covariance is, for a deformation of this variance.
-
-    It takes the pairs of points as known, and they are less so the more the organ is bent. The factor makes
-    `radius95` hold on rendered livers.
-    """
-    return float(np.clip(0.7 * (1 + variance), 1, 1.7))

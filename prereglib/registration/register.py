@@ -13,10 +13,11 @@ from prereglib.fitting.priors import ShapePrior
 from prereglib.fitting.solver import Solution, State, Term, solve
 from prereglib.geometry.camera import Rig
 from prereglib.progress import Progress, silent
+from prereglib.registration.audit import audit
 from prereglib.registration.explain import explain
 from prereglib.registration.joint import combine, mesh_axes, tie
-from prereglib.registration.priors import ViewPrior, caution, deformation_variance
-from prereglib.registration.race import loosen, surprise
+from prereglib.registration.priors import ViewPrior, deformation_variance
+from prereglib.registration.race import contenders, loosen
 from prereglib.registration.result import Registration
 from prereglib.registration.settings import RegistrationSettings
 from prereglib.registration.sighting import Sighting
@@ -75,20 +76,21 @@ def register(
     solutions = explanations[0]
     if len(stills) > 1:
         solutions, terms = tie(sightings, combine(explanations, terms, surface.radius_mm, ticks[-2]), terms)
-    solutions, variance = _settle(solutions, terms)
+    solutions, variance = _settle(solutions, terms, surface.radius_mm)
+    caution = audit(surface, terms, solutions[0].state, variance)
     shown = _rigid(solutions[0].state, terms) if settings.rigid else solutions[0].state
     ticks[-1]()
-    return conclude(model, sightings, solutions, shown, caution(variance))
+    return conclude(model, sightings, solutions, shown, caution)
 
 
-def _settle(solutions: list[Solution], terms: list[Term]) -> tuple[list[Solution], float]:
+def _settle(solutions: list[Solution], terms: list[Term], radius_mm: float) -> tuple[list[Solution], float]:
     """The solutions under the size of deformation that the best of them supports, and that size as a variance."""
     variance = deformation_variance(solutions[0], 1.0)
     best = solve(solutions[0].state, [*terms, ShapePrior(1 / variance)], 3)
     variance = deformation_variance(best, variance)
     states = [best.state, *(solution.state for solution in solutions[1:])]
     settled = [solve(state, [*terms, ShapePrior(1 / variance)], SETTLING_STEPS, 0.005) for state in states]
-    return sorted(settled, key=surprise), variance
+    return contenders(settled, radius_mm), variance
 
 
 def _rigid(state: State, terms: list[Term]) -> State:

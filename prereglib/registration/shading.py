@@ -82,9 +82,8 @@ class ShadingTerm:
 
     @cached_property
     def _colour_basis(self) -> np.ndarray:
-        return np.linalg.qr(np.column_stack([self._detail(self.cells.channels[self.cells.usable, i]) for i in (1, 2)]))[
-            0
-        ]
+        colours = self.cells.channels[self.cells.usable, 1:]
+        return np.linalg.qr(np.column_stack([self._detail(colour) for colour in colours.T]))[0]
 
     @cached_property
     def _observed(self) -> np.ndarray:
@@ -96,7 +95,7 @@ class ShadingTerm:
         if len(self._pixels) < FEWEST_CELLS:
             return
         seen = self.surface.seen(state, self.view, self.camera)
-        hits, depth_mm = seen.cast(self._pixels)
+        hits, depth_mm = self.surface.cast(seen, self._pixels)
         hit = np.isfinite(depth_mm)
         if hit.sum() < FEWEST_CELLS:
             return

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from prereglib.catalog.deformation import TissuePoints
 from prereglib.fitting.solver import Equations, State
@@ -40,10 +41,11 @@ class Sightlines:
         return self.surface.modes.embed(self.evidence.landmarks_mm)
 
     def add_to(self, equations: Equations, state: State) -> None:
-        camera = self.evidence.camera
+        camera, seen = self.evidence.camera, self.surface.seen(state, self.view, self.evidence.camera)
         deformed_mm = leading_modes(self._landmarks, state).at(state.weights)
         landmarks_mm = transform(camera.left_to_eye @ state.poses[self.view], deformed_mm)
-        pixels = np.vstack([camera.project(landmarks_mm), self._inside_px])
-        depths_mm = self.surface.seen(state, self.view, camera).cast(pixels)[1]
-        hidden = depths_mm[: len(landmarks_mm)] < landmarks_mm[:, 2] - HIDDEN_MM
-        equations.cost += BLUNDER * float(hidden.sum() + np.isinf(depths_mm[len(landmarks_mm) :]).sum())
+        hidden = seen.cast(camera.project(landmarks_mm))[1] < landmarks_mm[:, 2] - HIDDEN_MM
+        uncovered_px = self._inside_px[np.isinf(seen.cast(self._inside_px)[1])]
+        # The real organ goes on past the scan's cut.
+        past_cut = self.surface.model.touches_cut(cdist(uncovered_px, seen.pixels).argmin(axis=1)[:, None])
+        equations.cost += BLUNDER * float(hidden.sum() + (~past_cut).sum())

@@ -13,6 +13,7 @@ from prereglib.geometry.view import SurfacePoints, SurfaceView
 
 class PosedSurface:
     def __init__(self, model: OrganModel) -> None:
+        self.model = model
         self.mesh = model.surface
         self.modes = model.modes
         self.tissue = model.modes.embed(model.surface.vertices_mm)
@@ -20,6 +21,10 @@ class PosedSurface:
         self.radius_mm = self.mesh.radius_mm
         self._state: State | None = None
         self._views: dict[tuple[int, Camera], SurfaceView] = {}
+
+    def undeformed(self, pose: np.ndarray) -> State:
+        """The rigid state with this `ct_to_camera`."""
+        return State((pose,), np.zeros(0), self.centre_mm)
 
     def seen(self, state: State, view: int, camera: Camera) -> SurfaceView:
         if state is not self._state:
@@ -29,6 +34,11 @@ class PosedSurface:
             vertices_mm = transform(camera.left_to_eye @ state.poses[view], self._deformed_mm)
             self._views[view, camera] = SurfaceView(self.mesh, vertices_mm, camera)
         return self._views[view, camera]
+
+    def cast(self, seen: SurfaceView, pixels: np.ndarray) -> tuple[SurfacePoints, np.ndarray]:
+        """`SurfaceView.cast`, in which the face where the scan ended is no hit, since the real organ has none."""
+        hits, depth_mm = seen.cast(pixels)
+        return hits, np.where(self.model.touches_cut(hits.corners), np.inf, depth_mm)
 
     def tissue_at(self, points: SurfacePoints, state: State) -> TissuePoints:
         return leading_modes(self.tissue, state).blended(points)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from prereglib.catalog.deformation import TissuePoints
 from prereglib.fitting.matches import Matches, pixel_planes, space_planes
@@ -31,6 +32,8 @@ _TURNED = 0.05
 """In pairing, a radian between two lines' directions counts as this angle between their positions."""
 _NEVER = 1e-7
 """The likelihood of a stray where none is expected, relative to a perfect match's."""
+_ANYWHERE = np.sqrt(2 * np.pi) / 40
+"""The same for an edge that is equally likely anywhere within some forty errors of the outline."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +47,13 @@ class Pairs:
     """(N,) in nominal standard deviations; infinite for an observation without a partner."""
     stray: np.ndarray | float
     """As in `weigh`."""
+    expected: np.ndarray | float = 1.0
+    """The chance that each observation has a partner on the model at all."""
+
+    def followed(self, noise: Noise) -> float:
+        """The share of the observations that should match which do."""
+        expected = np.broadcast_to(self.expected, noise.trust.shape)
+        return float(expected[noise.trust > 0.5].sum() / max(expected.sum(), 1e-9))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -64,10 +74,6 @@ class PairingTerm(ABC):
 
     def noise(self, pairs: Pairs) -> Noise:
         return weigh(pairs.residuals, self.votes, pairs.stray, self.least_scale)
-
-    def followed(self, noise: Noise) -> float:
-        """The share of the points that should match which do."""
-        return float(np.mean(noise.trust > 0.5))
 
     def add_to(self, equations: Equations, state: State) -> None:
         pairs = self.pair(state)
@@ -165,13 +171,9 @@ class TraceTerm(PairingTerm):
 class SilhouetteTerm(TraceTerm):
     """A mask's edge or a traced silhouette lies on the model's outline.
 
-    A mask's edge may instead be an occluder's, but only where the model covers it.
+    A mask's edge may instead be an occluder's, but only where the model covers it. Beside the scan's cut the model
+    has no outline to compare with.
     """
-
-    def followed(self, noise: Noise) -> float:
-        if self.trace.occluded is None:
-            return super().followed(noise)
-        return float(np.average(noise.trust > 0.5, weights=1 - self.trace.occluded))
 
     def pair(self, state: State) -> Pairs:
         seen, trace = self.surface.seen(state, self.view, self.camera), self.trace
@@ -183,13 +185,19 @@ class SilhouetteTerm(TraceTerm):
         edges_mm = np.linalg.norm(np.subtract(*seen.vertices_mm[outline.points.corners[usable].T]), axis=1)
         gaps_px = edges_mm * self.camera.focal_px / depth_mm[usable]
         partner, planes, residuals = self._nearest(outline.pixels[usable], outline.normals_px[usable], gaps_px)
-        stray: np.ndarray | float = 1e-4
+        stray, expected = np.full(len(partner), 1e-4), np.ones(len(partner))
         if trace.occluded is not None:
             covered = np.isfinite(seen.cast(trace.points_px - 2 * trace.sigma_px * trace.normals)[1])
-            # An occluder's edge is equally likely anywhere within some forty errors of the outline.
-            stray = np.where(covered, trace.occluded / (1 - trace.occluded) * np.sqrt(2 * np.pi) / 40, _NEVER)
-        tissue = self.surface.tissue_at(outline.points[usable[partner]], state)
-        return Pairs(tissue, planes, self._planes[1], residuals, stray)
+            expected = 1 - trace.occluded
+            stray = np.where(covered, trace.occluded / expected * _ANYWHERE, _NEVER)
+        points = outline.points[usable]
+        if (on_cut := self.surface.model.touches_cut(points.corners)).any():
+            nearest = cdist(trace.points_px, outline.pixels[usable]).argmin(axis=1)
+            beside = on_cut[nearest] | on_cut[partner]
+            residuals[beside], stray[beside], expected[beside] = np.inf, np.maximum(stray[beside], _ANYWHERE), 0
+        return Pairs(
+            self.surface.tissue_at(points[partner], state), planes, self._planes[1], residuals, stray, expected
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -234,7 +242,7 @@ class DepthTerm(PairingTerm):
 
     def pair(self, state: State) -> Pairs:
         seen, points_mm = self.surface.seen(state, self.view, self.camera), self.points.points_mm
-        hits, depth_mm = seen.cast(self.points.pixels)
+        hits, depth_mm = self.surface.cast(seen, self.points.pixels)
         normals = hits.blend(seen.normals)
         normals /= np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-9)
         facing = -np.sum(normals * points_mm, axis=1) / np.linalg.norm(points_mm, axis=1)

@@ -1,8 +1,7 @@
 """Ties between stills: the same spot of texture found in two of them, which gives the surface's shape by parallax."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import combinations
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -10,16 +9,16 @@ import numpy as np
 from prereglib.fitting.matches import Matches, pixel_planes
 from prereglib.fitting.solver import Equations, State
 from prereglib.geometry.camera import Camera
-from prereglib.geometry.view import SurfacePoints, SurfaceView
+from prereglib.geometry.view import SurfacePoints
 from prereglib.registration.noise import TAIL, weigh
 from prereglib.registration.sighting import Sighting
 from prereglib.registration.stereo import local_contrast
 from prereglib.registration.surface import PosedSurface
 
 # Sizes in the picture are angles in radians.
-SPACING, SAMPLE, TIE_ERROR = 0.035, 0.0015, 0.0015
-PATCH, SEARCH = 16, 24
-"""Half a patch's width, and how far it is sought, in samples."""
+SAMPLE, TIE_ERROR = 0.0015, 0.0015
+PATCH = 16
+"""Half a patch's width, in samples."""
 LEAST_FACING, LEAST_LIKENESS = 0.35, 0.65
 FEWEST_TIES = 20
 NEIGHBOURS = 2
@@ -27,6 +26,18 @@ NEIGHBOURS = 2
 _VOTES = 0.1
 """Neighbouring ties share the mesh's own errors, so about ten of them make one measurement."""
 _STRAY = 0.003
+
+
+@dataclass(frozen=True)
+class Effort:
+    spacing: float
+    """The angle between patches."""
+    reach: int
+    """How far each is sought, in samples."""
+
+
+EFFORTS = (Effort(0.05, 24), Effort(0.035, 12))
+"""A few ties sought far and wide bring the fit near enough to find many close by."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +51,8 @@ class TieTerm:
     """(N, 2) in each view."""
 
     def add_to(self, equations: Equations, state: State) -> None:
-        first, second = (self.surface.seen(state, view, self.camera) for view in self.views)
-        hits, usable, tangents = _shared_surface(first, second, self.pixels[0], state, self.views)
+        second = self.surface.seen(state, self.views[1], self.camera)
+        hits, usable, tangents = _shared_surface(self.surface, self.camera, self.pixels[0], state, self.views)
         sigma_px = max(TIE_ERROR * self.camera.focal_px, 0.5)
         hits, residuals = hits[usable], np.full(len(usable), np.inf)
         offsets_px = self.camera.project(hits.blend(second.vertices_mm)) - self.pixels[1][usable]
@@ -65,47 +76,52 @@ class TieTerm:
         equations.gradient += products[-1, :-1]
 
 
-def find_ties(sightings: Sequence[Sighting], state: State) -> list[TieTerm]:
-    """Ties between the stills that have pictures, sought around where a fit to all of them expects."""
-    surface, camera = sightings[0].surface, sightings[0].rig["left"]
-    textures, regions = {}, {}
+def textures_of(sightings: Sequence[Sighting]) -> dict[int, np.ndarray]:
+    """The fine texture (H, W) in the left eye, for each view that has a picture."""
+    focal_px, textures = sightings[0].rig["left"].focal_px, {}
     for view, sighting in enumerate(sightings):
         if "left" in sighting.still.images:
             grey = cv2.cvtColor(sighting.still.images["left"], cv2.COLOR_RGB2GRAY).astype(np.float32)
-            soft = cv2.GaussianBlur(grey, (0, 0), max(SAMPLE * camera.focal_px, 1) / 2)
-            textures[view] = local_contrast(soft, 1 + 2 * round(0.012 * camera.focal_px)).clip(-20, 20)
-            regions[view] = sighting.region(State((state.poses[view],), state.weights, state.pivot_mm), -0.01)
+            soft = cv2.GaussianBlur(grey, (0, 0), max(SAMPLE * focal_px, 1) / 2)
+            textures[view] = local_contrast(soft, 1 + 2 * round(0.012 * focal_px)).clip(-20, 20)
+    return textures
 
-    terms, step = [], max(round(SPACING * camera.focal_px), PATCH)
-    for views in combinations(textures, 2):
-        if views[1] - views[0] > NEIGHBOURS:
-            continue
-        first, second = (surface.seen(state, view, camera) for view in views)
-        pixels = step * np.argwhere(regions[views[0]][::step, ::step])[:, ::-1].astype(float)
-        hits, usable, tangents = _shared_surface(first, second, pixels, state, views)
-        points_mm = hits.blend(second.vertices_mm)
-        usable &= second.shows(points_mm)
-        expected_px, tied = camera.project(points_mm), []
-        for i in np.flatnonzero(usable):
-            sample_mm = max(SAMPLE, 1 / camera.focal_px) * points_mm[i, 2]
-            patch = _unfold(textures[views[0]], pixels[i], sample_mm * tangents[0][i], PATCH)
-            around = _unfold(textures[views[1]], expected_px[i], sample_mm * tangents[1][i], PATCH + SEARCH)
-            if (shift := _best_shift(patch, around)) is not None:
-                tied.append([pixels[i], expected_px[i] + sample_mm * tangents[1][i] @ shift])
-        if len(tied) >= FEWEST_TIES:
-            here_px, there_px = np.array(tied).transpose(1, 0, 2)
-            terms.append(TieTerm(surface, camera, views, (here_px, there_px)))
+
+def find_ties(
+    sightings: Sequence[Sighting], textures: dict[int, np.ndarray], state: State, effort: Effort
+) -> list[TieTerm]:
+    """Ties between the views that have textures, sought around where a fit to all of them expects."""
+    surface, camera = sightings[0].surface, sightings[0].rig["left"]
+    terms, step = [], max(round(effort.spacing * camera.focal_px), PATCH)
+    for first, texture in textures.items():
+        region = sightings[first].region(replace(state, poses=(state.poses[first],)), -0.01)
+        pixels = step * np.argwhere(region[::step, ::step])[:, ::-1].astype(float)
+        for second in (view for view in textures if first < view <= first + NEIGHBOURS):
+            hits, usable, tangents = _shared_surface(surface, camera, pixels, state, (first, second))
+            seen = surface.seen(state, second, camera)
+            points_mm = hits.blend(seen.vertices_mm)
+            expected_px, tied = camera.project(points_mm), []
+            for i in np.flatnonzero(usable & seen.shows(points_mm)):
+                sample_mm = max(SAMPLE, 1 / camera.focal_px) * points_mm[i, 2]
+                patch = _unfold(texture, pixels[i], sample_mm * tangents[0][i], PATCH)
+                around = _unfold(textures[second], expected_px[i], sample_mm * tangents[1][i], PATCH + effort.reach)
+                if (shift := _best_shift(patch, around)) is not None:
+                    tied.append([pixels[i], expected_px[i] + sample_mm * tangents[1][i] @ shift])
+            if len(tied) >= FEWEST_TIES:
+                here_px, there_px = np.array(tied).transpose(1, 0, 2)
+                terms.append(TieTerm(surface, camera, (first, second), (here_px, there_px)))
     return terms
 
 
 def _shared_surface(
-    first: SurfaceView, second: SurfaceView, pixels: np.ndarray, state: State, views: tuple[int, int]
+    surface: PosedSurface, camera: Camera, pixels: np.ndarray, state: State, views: tuple[int, int]
 ) -> tuple[SurfacePoints, np.ndarray, list[np.ndarray]]:
     """The points under the first view's pixels, whether they face both views, and their tangents in each picture.
 
     The tangents (N, 2, 2) have a column of px/mm for each of two directions along the surface.
     """
-    hits, depth_mm = first.cast(pixels)
+    first, second = (surface.seen(state, view, camera) for view in views)
+    hits, depth_mm = surface.cast(first, pixels)
     normals = hits.blend(first.normals)
     normals /= np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-9)
     across = np.cross(normals, [0, 1, 0])
@@ -113,10 +129,8 @@ def _shared_surface(
     axes = np.stack([across, np.cross(normals, across), normals], axis=2)
     usable, tangents = np.isfinite(depth_mm) & across.any(axis=1), []
     for seen, view in zip((first, second), views, strict=True):
-        points_mm, turned = (
-            hits.blend(seen.vertices_mm),
-            state.poses[view][:3, :3] @ state.poses[views[0]][:3, :3].T @ axes,
-        )
+        points_mm = hits.blend(seen.vertices_mm)
+        turned = state.poses[view][:3, :3] @ state.poses[views[0]][:3, :3].T @ axes
         usable &= -np.sum(turned[:, :, 2] * points_mm, axis=1) > LEAST_FACING * np.linalg.norm(points_mm, axis=1)
         tangents.append(seen.camera.project_jacobian(points_mm) @ turned[:, :, :2])
     return hits, usable, tangents
@@ -132,7 +146,8 @@ def _best_shift(patch: np.ndarray, around: np.ndarray) -> np.ndarray | None:
     """How far (2,) from the middle of `around` the patch lies, if it is clearly there."""
     likeness = cv2.matchTemplate(around, patch, cv2.TM_CCOEFF_NORMED)
     _, best, _, (x, y) = cv2.minMaxLoc(likeness)
-    if best < LEAST_LIKENESS or not (0 < x < 2 * SEARCH and 0 < y < 2 * SEARCH):
+    reach = len(likeness) // 2
+    if best < LEAST_LIKENESS or not (0 < x < 2 * reach and 0 < y < 2 * reach):
         return None
     before, after = likeness[[y, y - 1], [x - 1, x]], likeness[[y, y + 1], [x + 1, x]]
-    return np.array([x, y]) - SEARCH + (after - before) / np.maximum(2 * (2 * best - before - after), 1e-9)
+    return np.array([x, y]) - reach + (after - before) / np.maximum(2 * (2 * best - before - after), 1e-9)

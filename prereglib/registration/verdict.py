@@ -10,9 +10,9 @@ from prereglib.catalog.model import OrganModel
 from prereglib.fitting.fit import Estimate, OrganFit
 from prereglib.fitting.solver import Solution, State
 from prereglib.geometry.pose import step_between
+from prereglib.registration.audit import Caution
 from prereglib.registration.landmarks import landmark_report
 from prereglib.registration.noise import MISFIT_SCALE
-from prereglib.registration.race import surprise
 from prereglib.registration.result import LandmarkResidual, LineResidual, Registration, Rival
 from prereglib.registration.sighting import Sighting
 from prereglib.registration.terms import DepthTerm, LandmarkTerm, TraceTerm
@@ -42,13 +42,10 @@ class Verdict:
 
 
 def conclude(
-    model: OrganModel, sightings: Sequence[Sighting], solutions: Sequence[Solution], shown: State, caution: float = 1.0
+    model: OrganModel, sightings: Sequence[Sighting], solutions: Sequence[Solution], shown: State, caution: Caution
 ) -> Registration:
-    """The state that is `shown` as a result, judged against all the solutions found, best first.
-
-    The solver's covariance is multiplied by `caution`.
-    """
-    verdicts = [judge(sighting, view, solutions, shown, caution) for view, sighting in enumerate(sightings)]
+    """The state that is `shown` as a result, judged against all the solutions found, best first."""
+    verdicts = [_judge(sighting, view, solutions, shown, caution) for view, sighting in enumerate(sightings)]
     return Registration(
         model,
         [verdict.estimate for verdict in verdicts],
@@ -61,37 +58,28 @@ def conclude(
     )
 
 
-def judge(sighting: Sighting, view: int, solutions: Sequence[Solution], shown: State, caution: float = 1.0) -> Verdict:
+def _judge(sighting: Sighting, view: int, solutions: Sequence[Solution], shown: State, caution: Caution) -> Verdict:
     """One still's part of `conclude`."""
-    frame = sighting.still.frame
+    organ, frame = sighting.organ, sighting.still.frame
     state = State((shown.poses[view],), shown.weights, shown.pivot_mm)
-    estimate = replace(
-        solutions[0].estimate(view, "good", UNMODELLED_MM), ct_to_camera=state.poses[0], weights=state.weights
-    )
-    verdict = Verdict(estimate, notes=list(sighting.notes))
-    doubts = _report_residuals(sighting, state, verdict)
+    best = solutions[0].estimate(view, "good", UNMODELLED_MM)
+    verdict = Verdict(replace(best, ct_to_camera=state.poses[0], weights=state.weights), notes=list(sighting.notes))
+    doubts = [*sighting.doubts, *caution.doubts, *_report_residuals(sighting, state, verdict)]
     verdict.contradicted = bool(doubts)
     probes = _probes(sighting, state)
     if not len(probes):
-        verdict.estimate = replace(estimate, status="lost")
-        verdict.notes.append(
-            f"The {sighting.organ} is lost in frame {frame}: the best fit leaves it out of the picture."
-        )
+        verdict.estimate = replace(verdict.estimate, status="lost")
+        verdict.notes.append(f"The {organ} is lost in frame {frame}: the best fit leaves it out of the picture.")
         return verdict
 
-    odds = np.exp([(surprise(solutions[0]) - surprise(solution)) / TEMPERATURE for solution in solutions]).clip(0, 1)
-    covariance = caution * estimate.covariance
-    middle_mm = estimate.locate(probes).mean(axis=0)
-    biases = [term.points.bias_mm / middle_mm[2] for term in sighting.evidence if isinstance(term, DepthTerm)]
-    covariance[3:6, 3:6] += np.outer(middle_mm, middle_mm) * max(biases, default=SIZE_CHANGE) ** 2
-    for solution, probability in zip(solutions, odds / odds.sum(), strict=True):
-        other = OrganFit(solution.state.poses[view], solution.state.weights, "doubtful")
-        offset = np.r_[step_between(state.poses[0], other.ct_to_camera, state.pivot_mm), other.weights - state.weights]
-        covariance += probability * np.outer(offset, offset)
+    odds = np.exp([(solutions[0].cost - solution.cost) / TEMPERATURE for solution in solutions])
+    fits = [OrganFit(solution.state.poses[view], solution.state.weights, "doubtful") for solution in solutions]
+    chances = list(zip(fits, odds / odds.sum(), strict=True))
+    estimate = _widened(verdict.estimate, sighting, probes, chances, caution)
+    for other, probability in chances[1:]:
         distance_mm = float(np.sqrt(3 * np.mean(np.square(other.locate(probes) - estimate.locate(probes)))))
-        if solution is not solutions[0] and probability > RIVAL_PROBABILITY and distance_mm > RIVAL_MM:
+        if probability > RIVAL_PROBABILITY and distance_mm > RIVAL_MM:
             verdict.rivals.append(Rival(frame, other, float(probability), distance_mm))
-    estimate = replace(estimate, covariance=covariance)
 
     radius_mm = float(estimate.radius95_mm(probes).mean())
     pinned = any(isinstance(term, LandmarkTerm | DepthTerm) for term in sighting.evidence)
@@ -100,14 +88,34 @@ def judge(sighting: Sighting, view: int, solutions: Sequence[Solution], shown: S
     elif radius_mm > (GOOD_RADIUS_MM if pinned else GOOD_OUTLINE_RADIUS_MM):
         doubts.append(f"the evidence places the tissue in view only to within {radius_mm:.0f} mm")
     if doubts:
-        verdict.notes.append(f"The {sighting.organ} is doubtful in frame {frame}: {'; '.join(doubts)}.")
+        verdict.notes.append(f"The {organ} is doubtful in frame {frame}: {'; '.join(doubts)}.")
     verdict.estimate = replace(estimate, status="doubtful" if doubts else "good")
     return verdict
 
 
+def _widened(
+    estimate: Estimate,
+    sighting: Sighting,
+    probes: TissuePoints,
+    chances: Sequence[tuple[OrganFit, float]],
+    caution: Caution,
+) -> Estimate:
+    """The estimate with a covariance that allows for a wrong distance, and for each fit with its probability."""
+    covariance = caution.covariance_factor * estimate.covariance
+    middle_mm = estimate.locate(probes).mean(axis=0)
+    biases = [term.points.bias_mm / middle_mm[2] for term in sighting.evidence if isinstance(term, DepthTerm)]
+    distance_share = np.hypot(max(biases, default=SIZE_CHANGE), caution.distance_share)
+    covariance[3:6, 3:6] += np.outer(middle_mm, middle_mm) * distance_share**2
+    for other, probability in chances:
+        step = step_between(estimate.ct_to_camera, other.ct_to_camera, estimate.pivot_mm)
+        offset = np.append(step, other.weights - estimate.weights)
+        covariance += probability * np.outer(offset, offset)
+    return replace(estimate, covariance=covariance)
+
+
 def _report_residuals(sighting: Sighting, state: State, verdict: Verdict) -> list[str]:
     """Add each term's residuals to the verdict, and return the doubts that they raise."""
-    frame, doubts = sighting.still.frame, list(sighting.doubts)
+    frame, doubts = sighting.still.frame, []
     for term in sighting.evidence:
         eye = next(name for name, camera in sighting.rig.items() if camera is term.camera)
         pairs = term.pair(state)
@@ -125,7 +133,7 @@ def _report_residuals(sighting: Sighting, state: State, verdict: Verdict) -> lis
             if counted.any():
                 distance_px = float(pairs.residuals[counted].mean() * term.trace.sigma_px)
                 verdict.lines.append(LineResidual(term.trace.label, frame, eye, distance_px))
-            if misfit or term.followed(noise) < 0.5:
+            if misfit or pairs.followed(noise) < 0.5:
                 doubts.append(f"the model does not follow the {term.trace.label} in the {eye} eye")
     return doubts
 

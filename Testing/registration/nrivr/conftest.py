@@ -14,6 +14,7 @@ def liver(liver_still):
 @pytest.fixture(scope="session")
 def weights(liver):
     """A tenth of the default training."""
+    pytest.importorskip("torch")
     return train_network({"liver": liver.surface}, TrainingSettings(steps=1600, contours=700))
 
 

@@ -14,10 +14,12 @@ from prereglib.io.anatomy_meshes import write_mesh
 from prereglib.io.network_file import read_network, write_network
 from prereglib.io.pictures import read_picture
 from prereglib.registration.nrivr.settings import TrainingSettings
-from prereglib.registration.nrivr.training import split_patients
 from prereglib.registration.nrivr.weights import NetworkWeights
 from prereglib.registration.settings import RegistrationSettings
 from prereglib.workflow.network import network_for, train_network
+
+pytest.importorskip("torch")
+pytest.importorskip("safetensors")
 
 
 class CancelledError(Exception):
@@ -56,6 +58,8 @@ def test_a_cancelled_training_resumes_to_the_same_weights_and_is_then_cached():
 
 
 def test_patients_are_split_as_in_the_paper_and_never_shared():
+    from prereglib.registration.nrivr.training import split_patients
+
     groups = split_patients(270, 0)
     assert [len(group) for group in groups] == [200, 30, 40]
     assert sorted(np.concatenate(groups)) == list(range(270))

@@ -15,13 +15,14 @@ from prereglib.geometry.camera import Rig
 from prereglib.geometry.pose import invert
 from prereglib.progress import Progress, silent
 from prereglib.registration.annotation import SILHOUETTE
+from prereglib.registration.audit import Caution
 from prereglib.registration.contours import Outline, line_normals, resample
 from prereglib.registration.evidence import EyeEvidence
 from prereglib.registration.landmarks import consensus_poses, landmark_poses, shortcoming
 from prereglib.registration.nrivr.contour_term import ContourTerm
 from prereglib.registration.nrivr.field import NodeField
 from prereglib.registration.nrivr.frames import centre_and_size
-from prereglib.registration.race import distinct, loosen, surprise
+from prereglib.registration.race import contenders, distinct, loosen, ranked
 from prereglib.registration.result import Registration
 from prereglib.registration.settings import RegistrationSettings
 from prereglib.registration.sighting import Sighting
@@ -78,12 +79,12 @@ def register_as_published(
     for poses in choices:
         progress(step, len(stills), len(stills) + 1)
         solutions.append(_icp(State(tuple(poses), rest, starts[0][0].state.pivot_mm), [*terms, stiffness]))
-    solutions.sort(key=surprise)
+    solutions = ranked(solutions)
     shown = solutions[0].state
     if settings.rigid:  # The deformable fit still serves, to say how wrong a rigid one may be.
         shown = replace(_icp(replace(shown, weights=rest[:0]), terms).state, weights=rest)
     progress(step, len(stills) + 1, len(stills) + 1)
-    return conclude(model, sightings, solutions, shown, _OVERCONFIDENCE)
+    return conclude(model, sightings, solutions, shown, Caution(_OVERCONFIDENCE))
 
 
 def align_rigidly(sighting: Sighting, network: "PoseNetwork | None", start: np.ndarray | None = None) -> list[Solution]:
@@ -102,10 +103,8 @@ def align_rigidly(sighting: Sighting, network: "PoseNetwork | None", start: np.n
         )
     centre_mm, size_mm = centre_and_size(sighting.surface.mesh)
     states = [State((pose,), np.zeros(0), centre_mm) for pose in poses]
-    solutions = sorted(
-        (_icp(states[i], sighting.terms()) for i in distinct(states, size_mm, len(states))), key=surprise
-    )
-    return [solutions[i] for i in distinct([each.state for each in solutions], size_mm, _STARTS)]
+    solutions = [_icp(states[index], sighting.terms()) for index in distinct(states, size_mm, len(states))]
+    return contenders(solutions, size_mm)[:_STARTS]
 
 
 def _contours(eye: EyeEvidence, traces: Sequence[Trace]) -> list[list[Outline]]:
