@@ -94,7 +94,10 @@ def _sheet(model: OrganModel, weights: np.ndarray, captions: Sequence[str], titl
         sheet[top : top + TILE_PX, left : left + TILE_PX] = cv2.drawContours(tile, outline, -1, (213, 94, 0))
         text = f"{caption}, {moved_mm[index].max():.1f} mm"
         axes.text(left + TILE_PX / 2, top + 4, text, ha="center", va="top", size=9, parse_math=False)
-    axes.imshow(sheet)
+    # Matplotlib needs over 100 bytes for each pixel of one picture, so the sheet goes in row by row.
+    for row, band in enumerate(np.split(sheet, rows)):
+        axes.imshow(band, extent=(0, sheet.shape[1], (row + 1) * TILE_PX, row * TILE_PX))
+    axes.set(xlim=(0, sheet.shape[1]), ylim=(len(sheet), 0))
     axes.set_axis_off()
     axes.set_title(f"{model.name} from the front: {title}. The orange outline is the CT's.", parse_math=False)
     scale = ScalarMappable(Normalize(0, 1 if own_scales else tops_mm[0]), COLOURS)
