@@ -161,11 +161,12 @@ def train():
 
 def calibrate():
     start_scene()
+    _, registration, _ = logics()
     folder = made("board-30", "board_clip", views=30, frames=30)
     left, right = folder / "left.mp4", folder / "right.mp4"
     step(
         "Calibrating, 30 frames of 1280×1024 stereo",
-        lambda: logics()[1].calibrate(left, 9, 6, 4, right),
+        lambda: registration.calibrate(left, 9, 6, 4, right),
         lambda: prereglib.calibrate(left, prereglib.Board(9, 6, 4), right=right),
     )
 
@@ -198,7 +199,12 @@ def hour():
     first = tracking.track(frames=range(20))
     rows = np.resize(first.frames.records, 107_900)
     rows["frame"], rows["time_s"], rows["marked"][1:] = range(len(rows)), np.arange(len(rows)) / 30, 0
-    for name in ("radius95_mm", "target_radius95_mm", "weights", "target_mm"):  # Or the saved scene would compress too easily.
+    for name in (
+        "radius95_mm",
+        "target_radius95_mm",
+        "weights",
+        "target_mm",
+    ):  # Or the saved scene would compress too easily.
         rows[name][20:] *= np.random.default_rng(0).normal(1, 1e-4, rows[name][20:].shape)
     ours, theirs = replace(first), replace(first)
     for result in (ours, theirs):

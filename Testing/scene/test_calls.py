@@ -4,7 +4,8 @@ import time
 
 import numpy as np
 import pytest
-from scene_checks import largest_gap_mm, node_names, picture
+import slicer
+from scene_checks import largest_gap_mm, node_names, picture, volume_of
 
 from prereglib import InputError
 from prereglib.geometry.mesh import Mesh
@@ -65,6 +66,25 @@ def test_another_scans_ct_is_pointed_out(opened, catalog):
     ct.SetOrigin(np.add(ct.GetOrigin(), 500))
     catalog.resetShape()
     assert [note[:19] for note in catalog.notes() if note not in before] == ["Only 0% of 'kidney'"]
+
+
+def test_a_curve_of_any_label_can_be_traced(opened, catalog, registration):
+    curve, landmarks = catalog.newCurve("hilum"), catalog.node("landmarks")
+    for index in (0, 1):
+        curve.AddControlPoint(landmarks.GetNthControlPointPosition(index))
+    registration.addLine("hilum", [(10, 10), (90, 20)])
+    assert [label for label, _ in inputs.gather().job.marks("kidney").curves] == ["hilum"]
+
+
+def test_a_volume_that_is_overwritten_does_not_pass_for_the_marked_picture(registration):
+    first, second = (volume_of(np.full((60, 80, 3), level, np.uint8), "Grab") for level in (10, 20))
+    registration.useVolumes([first, second])
+    slicer.util.arrayFromVolume(second)[:] = 30
+    with pytest.raises(InputError, match="Grab holds another picture"):
+        registration.showFrame(1)
+    registration.useVolumes([first, second])
+    registration.showFrame(1)
+    assert (picture(registration) == 30).all()
 
 
 def test_seeking_in_steps_shows_what_showing_does(tracked, tracking):

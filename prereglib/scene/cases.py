@@ -46,7 +46,7 @@ def put_case(opened: OpenedCase) -> Iterator[None]:
     with state.changing(), observers.quietly():
         _put_anatomy(opened.job.anatomy, opened.models)
         if len(opened.held_mm):
-            _put_points("held", {f"H{number}": point for number, point in enumerate(opened.held_mm, 1)})
+            _put_points(ct_marks.new("held"), {f"H{number}": point for number, point in enumerate(opened.held_mm, 1)})
     yield
     state.set_value("builtFrom", picking.build_digest() if opened.shapes else "")
     for annotation in opened.job.annotations:
@@ -93,11 +93,10 @@ def _put_anatomy(built: Anatomy, models: ModelFile) -> None:
     anatomy.model_file.set(models)
     for role, points in (("landmarks", built.landmarks), ("targets", built.targets)):
         if points:
-            _put_points(role, {name: point.position_mm for name, point in points.items()})
+            _put_points(ct_marks.new(role), {name: point.position_mm for name, point in points.items()})
     for curve in built.curves:
-        node = _put_points(curve.label if curve.label in ("ridge", "ligament") else "curves", curve.points_mm)
+        node = _put_points(ct_marks.new_curve(curve.label), curve.points_mm)
         node.SetCurveTypeToLinear()
-        node.SetAttribute(anatomy.CURVE_LABEL, curve.label)
         node.GetDisplayNode().SetGlyphScale(1)
 
 
@@ -115,8 +114,7 @@ def _owned(class_name: str, name: str) -> Node:
     return node
 
 
-def _put_points(role: str, points: np.ndarray | Mapping[str, np.ndarray]) -> Node:
-    node = ct_marks.new(role)
+def _put_points(node: Node, points: np.ndarray | Mapping[str, np.ndarray]) -> Node:
     state.add_node("caseNodes", node)
     coordinates.add_points(node, points)
     return node

@@ -2,7 +2,7 @@
 
 import slicer
 
-from prereglib.scene import organs, state
+from prereglib.scene import anatomy, organs, state
 from prereglib.scene.state import Node
 
 ROLES = {
@@ -11,18 +11,24 @@ ROLES = {
     "held": ("vtkMRMLMarkupsFiducialNode", "Held regions", "H%d", (0.8, 0.47, 0.65)),
     "ridge": ("vtkMRMLMarkupsCurveNode", "Ridge", "%d", (0.9, 0.62, 0.0)),
     "ligament": ("vtkMRMLMarkupsCurveNode", "Ligament", "%d", (0.0, 0.45, 0.7)),
-    "curves": ("vtkMRMLMarkupsCurveNode", "Curve", "%d", (0.0, 0.62, 0.45)),
 }
 """Each role's node class, name, format of labels and colour."""
+_OTHER_CURVES = ("vtkMRMLMarkupsCurveNode", "Curve", "%d", (0.0, 0.62, 0.45))
 
 
 def new(role: str) -> Node:
     """An empty list of points, or a further curve, on the CT."""
-    class_name, name, labels, colour = ROLES[role]
+    class_name, name, labels, colour = ROLES.get(role, _OTHER_CURVES)
     node = state.new_node(class_name, slicer.mrmlScene.GenerateUniqueName(name))
     node.SetControlPointLabelFormat(labels)
     display = organs.three_d_display(node, colour)
     display.SetSelectedColor(colour)
     display.SetOccludedVisibility(True)
     state.add_node(role, node)
+    return node
+
+
+def new_curve(label: str) -> Node:
+    node = new(label if label in ("ridge", "ligament") else "curves")
+    node.SetAttribute(anatomy.CURVE_LABEL, label)
     return node

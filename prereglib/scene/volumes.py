@@ -66,7 +66,10 @@ def live_images() -> Images:
 def read_frame(frame: int) -> Images:
     found = source.required()
     if found.kind != "sequence":
-        return _read({eye: state.nodes(f"{eye}Input")[frame] for eye in found.eyes})
+        read = _read({eye: state.nodes(f"{eye}Input")[frame] for eye in found.eyes})
+        if state.digest(read["left"]) != found.identity[frame]:  # Its marks and results would be another picture's.
+            raise InputError(f"{state.nodes('leftInput')[frame].GetName()} holds another picture now. Choose it again.")
+        return read
     sequences = {eye: state.node(f"{eye}Input") for eye in found.eyes}
     if any(node.GetNumberOfDataNodes() != found.count for node in sequences.values()):
         raise InputError(f"{sequences['left'].GetName()} no longer has {found.count} frames. Choose it again.")

@@ -66,6 +66,11 @@ class ShapeCatalogLogic(CaseLogic):
         watching.observe_nodes()
         return node
 
+    def newCurve(self, label: str) -> Node:
+        """An empty curve on the CT, which lines of the same label on the pictures are fitted to."""
+        with watching.editing():
+            return ct_marks.new_curve(label)
+
     @needs(idle, _picked)
     def buildCatalog(self, wait: bool = True) -> Any:
         """Simulate the picked organs' deformations and take their modes."""

@@ -28,11 +28,11 @@ def export(link: Link, inputs: SceneInputs, folder: Path, **arguments: Any) -> P
 
 def write_report(link: Link, inputs: SceneInputs, result: Result, path: Path, evaluation: "Evaluation | None") -> Path:
     from prereglib.review.report import write_report
-    from prereglib.workflow.drawing import key_pictures
+    from prereglib.workflow.drawing import key_pictures, with_recording
 
     link.progress("Writing the report", 0, 0)
-    pictures = key_pictures(result, open_job(link, inputs).recording, result.frames)
-    write_report(path, result, pictures=pictures, evaluation=evaluation)
+    with with_recording(result, open_job(link, inputs)) as (result, recording):
+        write_report(path, result, pictures=key_pictures(result, recording, result.frames), evaluation=evaluation)
     return path
 
 
