@@ -11,6 +11,8 @@ from prereglib.scene.jobs import Handler, Task, runner
 from prereglib.workflow.worker.inputs import NEWEST
 
 _PLOT_INTERVAL_S = 1.0
+_WATCH_INTERVAL_S = 0.15
+"""Drawing a video's frames as they finish would take as much of the computer as tracking them."""
 
 
 class Tracking:
@@ -24,6 +26,7 @@ class Tracking:
         # A corrected frame counts as done only once its result has arrived.
         self._basis = results.tracked.basis if self._earlier else replace(self._wanted, marks={}, placements={})
         self._plotted_s, self._start_s, self._fresh = 0.0, time.monotonic(), False
+        self._watched_s = 0.0
         self._taken: tuple[int, Images] | None = None
         self._asked, self._live_stamps = False, dict.fromkeys(source.EYES, 0)
 
@@ -103,7 +106,7 @@ class Tracking:
         """Give the worker a live frame if it waits for one. Then plot, or else show the last frame finished."""
         if self._asked:
             self._offer_live_frame()
-        if self._live or settings.get().watch:
+        if self._live or (time.monotonic() > self._watched_s + _WATCH_INTERVAL_S and settings.get().watch):
             self._taken = runner.worker.shown.take() or self._taken
         result = results.tracked.get()
         if result is None:
@@ -116,6 +119,7 @@ class Tracking:
         elif self._taken is not None and self._taken[0] in result.frames:
             taken, self._taken = self._taken, None
             display.show(*taken)
+            self._watched_s = time.monotonic()
 
     def _offer_live_frame(self) -> None:
         """Only a picture that is new in every eye. Those that came and went while the worker was busy are dropped."""
