@@ -51,6 +51,8 @@ def examples(page):
 
 def prereg(*arguments):
     done = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    if done.exit_code and 'pip install "PreRegExtension[' in done.output:
+        pytest.skip(done.output)
     assert done.exit_code == 0, done.output
     return done.output
 

@@ -5,11 +5,12 @@ import subprocess
 import sys
 from contextlib import suppress
 
-import dask.config
-import psutil
+import pytest
 
 from prereglib.workflow.batch import CaseOutcome, _outcomes
-from prereglib.workflow.cluster import local_client
+
+pytest.importorskip("distributed")
+psutil = pytest.importorskip("psutil")
 
 
 def batch(*arguments):
@@ -53,6 +54,10 @@ def test_a_batch_finishes_past_a_broken_case_and_reruns_only_what_changed(liver_
 
 
 def test_a_case_that_kills_its_worker_fails_alone_and_our_environment_is_kept(tmp_path):
+    import dask.config
+
+    from prereglib.workflow.cluster import local_client
+
     def run_one(path, folder):
         if path.name == "fatal":
             os._exit(1)

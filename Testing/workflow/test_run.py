@@ -74,6 +74,7 @@ def out(case):
 
 @pytest.fixture(scope="module")
 def exported(case, out):
+    pytest.importorskip("slicer")
     kinds = ("poses", "meshes", "transforms", "displacement", "ct", "masks", "labels", "overlay", "report", "scene")
     done = prereg("export", out, *kinds, "--frames", "10", "--case", case, "-o", out.parent / "export")
     assert done.exit_code == 0, done.output
