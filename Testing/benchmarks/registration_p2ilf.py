@@ -41,10 +41,8 @@ def main():
     parser.add_argument("--picture", type=Path, help="draw the two fits here")
     parser.add_argument("--turn", type=float, default=0, help="turn the mesh first, as if its axes were unknown")
     options = parser.parse_args()
-    mesh_path, turn = (
-        next(options.folder.glob("*.obj")),
-        make_pose(np.radians([options.turn] * 3) / 3**0.5, np.zeros(3)),
-    )
+    mesh_path = next(options.folder.glob("*.obj"))
+    turn = make_pose(np.radians([options.turn] * 3) / 3**0.5, np.zeros(3))
     mesh = read_mesh(mesh_path)
     model = build_organs({"liver": Mesh(transform(turn, mesh.vertices_mm), mesh.faces)}, ["liver"])[0]["liver"]
     curves = read_contours_3d(next(options.folder.glob("*3D-contours.json")), mesh_path)

@@ -193,6 +193,13 @@ def test_a_dragged_start_leads_to_a_view_outside_the_stated_range(liver_still, l
     assert errors_mm(liver_still, found).mean() < 6
 
 
+def test_every_still_may_have_its_own_start(two_views, liver):
+    poses = [two_views.ct_to_camera(frame) for frame in range(2)]
+    stills = [Still(frame, {}, (), pose) for frame, pose in enumerate(poses)]
+    found = register(liver, OrganMarks(), two_views.rig, stills, RegistrationSettings())
+    assert np.allclose([estimate.ct_to_camera for estimate in found.estimates], poses)
+
+
 def test_a_start_alone_is_kept_as_doubtful_and_one_out_of_sight_is_explained(liver_still, liver):
     pose, blank = liver_still.ct_to_camera(0), Still(0, {}, ())
     (estimate,) = fit(liver_still, liver, blank, pose).estimates

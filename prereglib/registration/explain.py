@@ -35,14 +35,10 @@ MOST_PROPOSALS, PROPOSALS_APART_MM = 16, 10.0
 
 
 def explain(
-    sighting: Sighting,
-    usual: ViewPrior,
-    start: np.ndarray | None,
-    network: "PoseNetwork | None",
-    tick: Callable[[], None],
+    sighting: Sighting, usual: ViewPrior, network: "PoseNetwork | None", tick: Callable[[], None]
 ) -> list[Solution]:
     """The distinct fits to a still, best first. `tick` is called often, and may raise to cancel."""
-    solutions = _fit_marks(sighting, usual, start, network, tick)
+    solutions = _fit_marks(sighting, usual, network, tick)
     if not solutions:
         raise InputError(
             f"No pose puts the {sighting.organ} in front of the camera in frame {sighting.still.frame}. "
@@ -57,11 +53,7 @@ def explain(
 
 
 def _fit_marks(
-    sighting: Sighting,
-    usual: ViewPrior,
-    start: np.ndarray | None,
-    network: "PoseNetwork | None",
-    tick: Callable[[], None],
+    sighting: Sighting, usual: ViewPrior, network: "PoseNetwork | None", tick: Callable[[], None]
 ) -> list[Solution]:
     """The distinct fits to what the user marked, before the pictures have a say."""
     surface, eyes = sighting.surface, sighting.eyes
@@ -72,7 +64,7 @@ def _fit_marks(
     traced = next((eye for eye in eyes if sighting.traces[eye.eye]), None)
     anchored = any(shortcoming(eye) is None for eye in eyes)
     poses = [pose for eye in eyes for pose in landmark_poses(eye)]
-    start = _usable(sighting, start, needed=not (poses or traced))
+    start = _usable_start(sighting, needed=not (poses or traced))
     if start is not None:
         poses.insert(0, start)
     if not anchored:
@@ -109,9 +101,9 @@ def _add_shading(sighting: Sighting, state: State) -> None:
         sighting.shading.append(ShadingTerm(surface=sighting.surface, camera=camera, cells=cells))
 
 
-def _usable(sighting: Sighting, start: np.ndarray | None, needed: bool) -> np.ndarray | None:
+def _usable_start(sighting: Sighting, needed: bool) -> np.ndarray | None:
     """The user's start, unless it shows none of the organ."""
-    if start is None:
+    if (start := sighting.still.start) is None:
         return None
     vertices_mm = transform(start, sighting.surface.mesh.vertices_mm)
     if sighting.rig["left"].sees(vertices_mm).any():

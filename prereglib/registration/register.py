@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from prereglib.registration.nrivr.estimator import PoseNetwork
 
 SETTLING_STEPS = 8
+SETTLED = 0.005
+"""A step that promises less than this, for each still, is the last."""
 
 
 def register(
@@ -45,16 +47,18 @@ def register(
 ) -> Registration:
     """Fit a pose for each still, and one deformation that they share.
 
-    `valid` holds each eye's pixels inside the field stop. `start` is a `ct_to_camera` that the user set for the first
-    still. Raises `InputError` if a still's evidence cannot give a pose.
+    `valid` holds each eye's pixels inside the field stop. `start` is a `ct_to_camera` for the first still if that has
+    none of its own, such as where tracking had the organ. Raises `InputError` if a still's evidence cannot give a pose.
     """
     if not stills:
         raise InputError(f"There is no still to register the {model.name} to. Mark it in at least one picture.")
+    if stills[0].start is None:
+        stills = [replace(stills[0], start=start), *stills[1:]]
     if settings.preset == "paper":
         from prereglib.registration.nrivr.method import register_as_published
 
         return register_as_published(
-            model, marks, rig, stills, settings, valid=valid, start=start, network=network, progress=progress
+            model, marks, rig, stills, settings, valid=valid, network=network, progress=progress
         )
 
     surface = PosedSurface(replace(model, surface=faired(model.surface)))
@@ -64,10 +68,7 @@ def register(
     def explain_each(turn: np.ndarray) -> tuple[list[Sighting], list[list[Solution]]]:
         usual = ViewPrior(settings.half_ranges_deg, turn)
         sightings = [Sighting(model.name, surface, marks, rig, still, valid, settings) for still in stills]
-        return sightings, [
-            explain(sighting, usual, None if view else start, network, ticks[view])
-            for view, sighting in enumerate(sightings)
-        ]
+        return sightings, [explain(sighting, usual, network, ticks[view]) for view, sighting in enumerate(sightings)]
 
     sightings, explanations = explain_each(np.eye(3))
     if (turn := mesh_axes(sightings, explanations)) is not None:
@@ -85,11 +86,11 @@ def register(
 
 def _settle(solutions: list[Solution], terms: list[Term], radius_mm: float) -> tuple[list[Solution], float]:
     """The solutions under the size of deformation that the best of them supports, and that size as a variance."""
-    variance = deformation_variance(solutions[0], 1.0)
-    best = solve(solutions[0].state, [*terms, ShapePrior(1 / variance)], 3)
+    variance, tolerance = deformation_variance(solutions[0], 1.0), SETTLED * len(solutions[0].state.poses)
+    best = solve(solutions[0].state, [*terms, ShapePrior(1 / variance)], 3, tolerance)
     variance = deformation_variance(best, variance)
     states = [best.state, *(solution.state for solution in solutions[1:])]
-    settled = [solve(state, [*terms, ShapePrior(1 / variance)], SETTLING_STEPS, 0.005) for state in states]
+    settled = [solve(state, [*terms, ShapePrior(1 / variance)], SETTLING_STEPS, tolerance) for state in states]
     return contenders(settled, radius_mm), variance
 
 

@@ -17,7 +17,7 @@ from prereglib.registration.surface import PosedSurface
 
 CELL = 0.01
 """The picture is averaged over cells of this angle."""
-DETAIL_CELLS = 5.0
+DETAIL_CELLS = 3.0
 """Shading broader than a Gaussian of this size is ignored."""
 STEEPEST = 1200
 """So many cells, where the predicted shading changes fastest, hold nearly all the information."""

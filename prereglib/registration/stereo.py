@@ -132,7 +132,8 @@ def _semi_global(left: np.ndarray, right: np.ndarray, search: int) -> tuple[np.n
 
 def local_contrast(grey: np.ndarray, size: int) -> np.ndarray:
     """Local contrast in per cent, which the eyes share even where their gains and vignetting differ."""
-    return 100 * (grey + 10) / (cv2.blur(grey, (size, size)) + 10) - 100
+    lifted = grey + 10
+    return cv2.divide(lifted, cv2.blur(lifted, (size, size)), scale=100) - 100
 
 
 def _refine(

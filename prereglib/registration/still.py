@@ -27,3 +27,5 @@ class Still:
     """(H, W, 3) uint8 RGB pictures by eye. An eye without a picture is left out."""
     annotations: tuple[Annotation, ...]
     """This frame's annotations. Those of other organs are ignored."""
+    start: np.ndarray | None = None
+    """(4, 4): a `ct_to_camera` that the user set for this still."""

@@ -58,9 +58,7 @@ def with_outline(
     if prompt.patches:
         return replace(annotation, mask=build()["mask"])
     files = [prompt.model / name for name in FILES if (prompt.model / name).is_file()] if prompt.model else None
-    key = cache_key(
-        picture, valid, prompt.inside, prompt.outside, prompt.box, bool(prompt.model), *files or (), code=["outlining"]
-    )
+    key = cache_key(picture, valid, prompt.inside, prompt.outside, prompt.box, files, code=["outlining"])
     return replace(annotation, mask=cached("outline", key, build, use_cache=use_cache)["mask"])
 
 

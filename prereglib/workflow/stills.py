@@ -12,6 +12,7 @@ from prereglib import __version__
 from prereglib.catalog.anatomy import Anatomy, AnatomyPoint
 from prereglib.errors import InputError
 from prereglib.fitting.fit import Estimate
+from prereglib.geometry.mesh import Mesh
 from prereglib.io.results import Result, fingerprint
 from prereglib.progress import Progress
 from prereglib.registration.register import register
@@ -70,18 +71,16 @@ def register_organ(
     if not frames:
         frames = [frame for frame in images if organ in job.starts.get(frame, {})]
         return Registration(model, [_placed(job, organ, frame) for frame in frames]), frames
-    # `register` takes a start for its first still only.
-    frames.sort(key=lambda frame: organ not in job.starts.get(frame, {}))
-    placed = job.starts.get(frames[0], {}).get(organ)
+    placed = {frame: fits[organ].ct_to_camera for frame, fits in job.starts.items() if organ in fits}
     # Four landmarks fix a pose alone, and a correction must not inherit the error that it is there to mend.
-    start = placed.ct_to_camera if placed else tracked if len(job.clicked(frames[0], organ)) < 4 else None
+    start = tracked if len(job.clicked(frames[0], organ)) < 4 else None
     # The published registration has a field of its own, whose weights would mean nothing to the tracker.
     settings = job.registration.model_copy(update={"preset": "default"}) if job.is_video else job.registration
     registration = register(
         model,
         job.marks(organ),
         job.rig,
-        [Still(frame, images[frame], job.annotations_of(frame)) for frame in frames],
+        [Still(frame, images[frame], job.annotations_of(frame), placed.get(frame)) for frame in frames],
         settings,
         valid=result.valid or None,
         start=start,
@@ -120,9 +119,12 @@ def _with_targets(anatomy: Anatomy) -> Anatomy:
     for organ, model in anatomy.organs.items():
         if not any(point.organ == organ for point in anatomy.targets.values()):
             for name, mesh in (model.structures or model.meshes).items():
-                corners_mm = mesh.vertices_mm[mesh.faces] - (origin_mm := mesh.vertices_mm.mean(axis=0))
-                centre_mm = origin_mm + np.average(
-                    corners_mm.sum(axis=1) / 4, axis=0, weights=np.linalg.det(corners_mm)
-                )
-                targets.setdefault(f"{name}-centre", AnatomyPoint(organ, centre_mm))
+                targets.setdefault(f"{name}-centre", AnatomyPoint(organ, _centroid_mm(mesh)))
     return replace(anatomy, targets=targets)
+
+
+def _centroid_mm(mesh: Mesh) -> np.ndarray:
+    """The centre of the enclosed volume: that of the tetrahedra from one point to each face, by their volumes."""
+    apex_mm = mesh.vertices_mm.mean(axis=0)
+    corners_mm = mesh.vertices_mm[mesh.faces] - apex_mm
+    return apex_mm + np.average(corners_mm.sum(axis=1) / 4, axis=0, weights=np.linalg.det(corners_mm))

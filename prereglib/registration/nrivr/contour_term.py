@@ -70,9 +70,8 @@ class ContourTerm:
         left_mm = transform(pose, pairs.tissue.at(state.weights))
         eye_mm = transform(term.camera.left_to_eye, left_mm)
         gaps_px = np.sum(term.trace.normals * (term.camera.project(eye_mm) - term.trace.points_px), axis=1)
-        slopes = (term.trace.normals[:, None] @ term.camera.project_jacobian(eye_mm))[:, 0] @ term.camera.left_to_eye[
-            :3, :3
-        ]
+        by_eye_point = term.trace.normals[:, None] @ term.camera.project_jacobian(eye_mm)
+        slopes = by_eye_point[:, 0] @ term.camera.left_to_eye[:3, :3]
         turns = np.cross(left_mm - transform(pose, state.pivot_mm), slopes)
         bends = np.einsum("ni,nik->nk", slopes @ pose[:3, :3], pairs.tissue.modes_mm)
         return (self.gains * term.noise(pairs).trust) @ np.column_stack([turns, slopes, bends, gaps_px])

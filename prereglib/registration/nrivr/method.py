@@ -51,7 +51,6 @@ def register_as_published(
     settings: RegistrationSettings,
     *,
     valid: dict[str, np.ndarray] | None = None,
-    start: np.ndarray | None = None,
     network: "PoseNetwork | None" = None,
     progress: Progress = silent,
 ) -> Registration:
@@ -65,7 +64,7 @@ def register_as_published(
     starts, terms = [], []
     for view, sighting in enumerate(sightings):
         progress(step, view, len(stills) + 1)
-        starts.append(align_rigidly(sighting, network, None if view else start))
+        starts.append(align_rigidly(sighting, network))
         terms += sighting.terms(view) + _contour_terms(sighting, network, view)
 
     # Each still's other starts are tried beside the best of the rest, and stand as rivals if they end elsewhere.
@@ -87,9 +86,9 @@ def register_as_published(
     return conclude(model, sightings, solutions, shown, Caution(_OVERCONFIDENCE))
 
 
-def align_rigidly(sighting: Sighting, network: "PoseNetwork | None", start: np.ndarray | None = None) -> list[Solution]:
+def align_rigidly(sighting: Sighting, network: "PoseNetwork | None") -> list[Solution]:
     """Rigid contour ICP from the user's, the landmarks' and LCENN's poses. The distinct results, best first."""
-    poses = [] if start is None else [start]
+    poses = [] if sighting.still.start is None else [sighting.still.start]
     for eye in sighting.eyes:
         poses += landmark_poses(eye)[:1] + consensus_poses(eye, sighting.settings.seed)[:1]
         if network is not None:
