@@ -53,11 +53,18 @@ class CameraPoses:
         logged = np.minimum(np.abs(since_s), np.abs(until_s)) <= ROUNDING_S
         between = (since_s > 0) & (until_s > 0) & (since_s + until_s <= LONGEST_GAP_S)
         share = (since_s / (since_s + until_s)).clip(0, 1)[:, None]
-        start, end = Rotation.from_quat(self.quaternions[after - 1]), Rotation.from_quat(self.quaternions[after])
+        quaternions = _slerp(self.quaternions[after - 1], self.quaternions[after], share)
         body_to_base = np.tile(np.eye(4), (len(times_s), 1, 1))
-        body_to_base[:, :3, :3] = (start * Rotation.from_rotvec(share * (start.inv() * end).as_rotvec())).as_matrix()
+        body_to_base[:, :3, :3] = Rotation.from_quat(quaternions).as_matrix()
         body_to_base[:, :3, 3] = (1 - share) * self.positions_mm[after - 1] + share * self.positions_mm[after]
         return body_to_base @ self.camera_to_body, logged | between
+
+
+def _slerp(start: np.ndarray, end: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """Unnormalised quaternions (N, 4) between unit ones. SciPy's `Slerp` would add a fifth to a tracked frame."""
+    cosine = (start * end).sum(axis=1, keepdims=True)
+    angle = np.arccos(np.minimum(np.abs(cosine), 1)) + 1e-9
+    return np.sin((1 - share) * angle) * start + np.copysign(np.sin(share * angle), cosine) * end
 
 
 def read_camera_poses(case: Case) -> CameraPoses | None:
