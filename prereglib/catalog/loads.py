@@ -111,6 +111,12 @@ class Loads:
         reach = _bell(self.tissue.body.nodes_mm, self.places_mm[self._race(1.0).argmin()], 0.45 * self.radius_mm)
         return self._causing(np.outer(reach, self.rng.normal(size=3)))
 
+    def stretch(self) -> np.ndarray:
+        """The whole organ is drawn out along some axes and squeezed along others, keeping its volume."""
+        strain = self.rng.normal(size=(3, 3))
+        strain += strain.T - np.eye(3) * np.trace(strain) * 2 / 3
+        return self._causing((self.tissue.body.nodes_mm - self.centre_mm) @ strain)
+
     def _causing(self, displacement: np.ndarray) -> np.ndarray:
         """The forces that would give uniform tissue this displacement. Stiff and held parts then resist them."""
         return (self._uniform_stiffness @ displacement.ravel()).reshape(-1, 3) + self.bed[:, None] * displacement

@@ -5,9 +5,19 @@ from typing import Annotated, Literal, get_args
 from pydantic import BaseModel, ConfigDict, Field
 
 Load = Literal[
-    "pneumoperitoneum", "gravity", "breathing", "tool", "lift", "neighbours", "tumour", "bend", "flow", "swell"
+    "pneumoperitoneum",
+    "gravity",
+    "breathing",
+    "tool",
+    "lift",
+    "neighbours",
+    "tumour",
+    "bend",
+    "flow",
+    "swell",
+    "stretch",
 ]
-GENERIC_LOADS: tuple[Load, ...] = ("bend", "flow", "swell")
+GENERIC_LOADS: tuple[Load, ...] = ("bend", "flow", "swell", "stretch")
 """These stand for whatever the simulated causes miss. They are no part of the published method."""
 Side = Literal["left", "right"]
 Radius = Annotated[float, Field(ge=2, le=100)]

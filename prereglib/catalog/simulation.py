@@ -32,9 +32,10 @@ RECIPES = {
     "lift": Recipe(0.036, 0.04, bedded=False),
     "neighbours": Recipe(0.192, 0.145, bedded=True),
     "tool": Recipe(0.12, 0.05, bedded=True),
-    "bend": Recipe(0.28, 0.42, bedded=True),
-    "flow": Recipe(0.2, 0.19, bedded=True),
-    "swell": Recipe(0.12, 0.09, bedded=True),
+    "bend": Recipe(0.25, 0.37, bedded=True),
+    "flow": Recipe(0.18, 0.17, bedded=True),
+    "swell": Recipe(0.12, 0.085, bedded=True),
+    "stretch": Recipe(0.05, 0.075, bedded=True),
     "tumour": Recipe(0.0, 0.005, bedded=True),
 }
 DEEPEST = 4.0

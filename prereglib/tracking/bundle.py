@@ -25,7 +25,7 @@ from prereglib.tracking.texture import Texture
 LEAST_DRIFT = 0.25
 _OWN = 0.05
 """The share of a keyframe's deformation, in variance, that is like no other keyframe's."""
-_SURFACE_MM = 0.3
+_SURFACE_MM = 0.45
 """How far a well-fitted model's surface still lies from the true one."""
 _CORRELATION_MM = 8.0
 """The width of surface over which that error is alike."""
