@@ -8,10 +8,11 @@ from recordings import case_with, encode, letter_f, numbered, save
 from shapes import scope
 
 from prereglib.geometry.pose import make_pose
-from prereglib.io.annotations import Names, read_annotations
+from prereglib.io.annotations import read_annotations
 from prereglib.io.calibration import read_calibration, write_calibration
 from prereglib.io.camera_poses import read_pose_log, write_camera_poses
 from prereglib.io.case import load_case
+from prereglib.io.labels import Names
 from prereglib.io.markups import FCSV_COLUMNS, read_curves, read_points, write_points
 from prereglib.io.p2ilf import read_contours_2d, read_contours_3d
 from prereglib.io.pictures import read_mask, read_picture

@@ -10,9 +10,11 @@ from recordings import case_with, save
 from shapes import scope
 
 from prereglib.errors import InputError
-from prereglib.io.annotations import Names, read_annotations, write_shapes
+from prereglib.io.annotations import read_annotations
+from prereglib.io.labels import Names
 from prereglib.io.p2ilf import read_contours_2d, read_contours_3d
 from prereglib.io.recording import open_recording
+from prereglib.io.shapes import write_shapes
 from prereglib.registration.annotation import Annotation, Line, Patch
 
 NAMES = {"landmarks": ["L1", "Upper pole"], "structures": ["tumour"], "curves": ["ridge"]}

@@ -11,7 +11,7 @@ import numpy as np
 import slicer
 import tomli_w
 
-from prereglib.io.annotations import write_shapes
+from prereglib.io.shapes import write_shapes
 
 PATCH_PX = 16
 

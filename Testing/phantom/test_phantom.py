@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from prereglib.errors import InputError
 from prereglib.geometry.pose import invert, transform
 from prereglib.io.anatomy_volumes import read_volume
-from prereglib.io.annotations import Names, read_annotations
+from prereglib.io.annotations import read_annotations
 from prereglib.io.camera_poses import read_camera_poses
 from prereglib.io.case import load_case
+from prereglib.io.labels import Names
 from prereglib.io.recording import open_recording
 from prereglib.phantom.anatomy import kidney, liver
 from prereglib.phantom.deformation import random_deformation

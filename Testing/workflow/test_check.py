@@ -12,11 +12,11 @@ from click.testing import CliRunner
 
 from prereglib.cli.main import main
 from prereglib.geometry.pose import invert, make_pose
-from prereglib.io.annotations import write_shapes
 from prereglib.io.calibration import write_calibration
 from prereglib.io.markups import read_points, write_points
 from prereglib.io.pictures import write_picture
 from prereglib.io.recording import Recording
+from prereglib.io.shapes import write_shapes
 from prereglib.phantom.truth import Phantom
 from prereglib.workflow.check import check_case
 from prereglib.workflow.check_depth import check_stereo_depth

@@ -1,43 +1,25 @@
 """A case's masks and shapes, checked against its anatomy and its pictures."""
 
-import difflib
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from prereglib.catalog.anatomy import Anatomy
 from prereglib.errors import InputError
 from prereglib.io import limits
+from prereglib.io.areas import check_mask, paint, unpack
 from prereglib.io.case import AnnotationEntry, Case
 from prereglib.io.frames import Recording
-from prereglib.io.packing import Size
+from prereglib.io.labels import Names, organ_of, relabel
+from prereglib.io.packing import Packing, Size
 from prereglib.io.pictures import read_mask
-from prereglib.io.shapes import Shape, read_shapes, write_shapes
-from prereglib.registration.annotation import BACKGROUND, SILHOUETTE, TOOL, Annotation, Line, Patch
-
-__all__ = ["Names", "read_annotations", "read_entries", "read_entry", "write_shapes"]
+from prereglib.io.shapes import AREAS, Shape, read_shapes
+from prereglib.registration.annotation import BACKGROUND, TOOL, Annotation, Line, Patch
 
 OVERSHOOT_PX = 2.0
 """How far outside the picture a click may land."""
-
-
-@dataclass(frozen=True)
-class Names:
-    """What the anatomy calls its parts."""
-
-    organs: Sequence[str]
-    landmarks: Sequence[str] = ()
-    structures: Sequence[str] = ()
-    curves: Sequence[str] = ()
-
-    @classmethod
-    def of(cls, anatomy: Anatomy) -> "Names":
-        structures = [name for model in anatomy.organs.values() for name in model.meshes]
-        return cls(list(anatomy.organs), list(anatomy.landmarks), structures, [curve.label for curve in anatomy.curves])
 
 
 def read_annotations(case: Case, recording: Recording, names: Names) -> list[Annotation]:
@@ -75,29 +57,32 @@ def read_entry(entry: AnnotationEntry, recording: Recording, names: Names | None
         entry.outline.check_within(*recording.size)
     shapes, drawn_size = read_shapes(entry.shapes) if entry.shapes else ([], None)
     if names is None:
-        shapes, organ = [shape for shape in shapes if shape.kind not in ("polygon", "mask")], entry.organ
+        shapes, organ = [shape for shape in shapes if shape.kind not in AREAS], entry.organ
         names = Names(())
     else:
-        shapes = _relabel(entry.shapes, shapes, names)
-        organ = _organ(entry, shapes, names, source)
-    packed = bool(shapes) and _on_whole_frame(entry, entry.shapes, recording, drawn_size, [s.points_px for s in shapes])
+        shapes = relabel(entry.shapes, shapes, names)
+        organ = organ_of(entry, shapes, names, source)
+    drawn_px = [shape.points_px for shape in shapes]
+    packing = _packing(entry, entry.shapes, recording, drawn_size, drawn_px) if shapes else None
 
-    mask = None
-    areas = [shape for shape in shapes if shape.kind in ("polygon", "mask")]
-    if entry.mask:
-        if any(shape.label == organ for shape in areas):
-            raise InputError(f"{source}: both {entry.mask.name} and a polygon outline the {organ}; keep one")
-        mask = read_mask(entry.mask)
-        corners = np.array(cv2.boundingRect(mask.view(np.uint8))).reshape(2, 2).cumsum(axis=0) - [[0], [1]]
-        if mask.any() and _on_whole_frame(entry, entry.mask, recording, mask.shape[::-1], [corners]):
-            mask = _unpack(mask, recording, entry.eye)
+    areas = [shape for shape in shapes if shape.kind in AREAS]
+    outlined = any(shape.label == organ for shape in areas)
+    if entry.mask and outlined:
+        raise InputError(f"{source}: both {entry.mask.name} and a polygon outline the {organ}; keep one")
+    if areas and not (entry.mask or outlined):
+        raise InputError(f"{entry.shapes} has polygons, but none of the {organ}; colour samples are rectangles")
+    mask = _read_mask(entry, entry.mask, recording) if entry.mask else None
     if areas:
-        mask = _paint(entry, areas, organ, names, recording, mask, packed)
+        # The mask is the organ and its structures, less whatever was outlined in front of them.
+        hiders = {name for name in (*names.organs, TOOL, BACKGROUND) if name != organ}
+        layers = paint(areas, hiders, packing.frame_size if packing else recording.size)
+        own, hidden = (unpack(layer, packing, entry.eye) for layer in layers)
+        mask = (own if mask is None else own | mask) & ~hidden
     if mask is not None:
-        _check_mask(entry.mask or entry.shapes, mask)
+        check_mask(entry.mask or entry.shapes, mask)
 
-    if packed and recording.packing:
-        shapes = [replace(s, points_px=recording.packing.pixels(s.points_px, entry.eye)) for s in shapes]
+    if packing:
+        shapes = [replace(shape, points_px=packing.pixels(shape.points_px, entry.eye)) for shape in shapes]
     return Annotation(
         entry.frame,
         entry.eye,
@@ -109,55 +94,19 @@ def read_entry(entry: AnnotationEntry, recording: Recording, names: Names | None
     )
 
 
-def match_name(label: str, known: Sequence[str]) -> str | None:
-    """The known name that a label means, whatever its letter case, its spacing and its spelling of "tumour"."""
-    alike = [name for name in known if _folded(name) == _folded(label)]
-    return label if label in known else alike[0] if len(set(alike)) == 1 else None
+def _read_mask(entry: AnnotationEntry, path: Path, recording: Recording) -> np.ndarray:
+    mask = read_mask(path)
+    if not mask.any():
+        return mask
+    left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+    corners_px = np.array([[left, top], [left + width - 1, top + height - 1]])
+    return unpack(mask, _packing(entry, path, recording, mask.shape[::-1], [corners_px]), entry.eye)
 
 
-def _folded(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", name.casefold()).replace("tumour", "tumor")
-
-
-def _relabel(path: Path | None, shapes: list[Shape], names: Names) -> list[Shape]:
-    tissues, lines = [*names.organs, *names.structures, BACKGROUND, TOOL], [*names.curves, SILHOUETTE]
-    allowed = {"point": names.landmarks, "line": lines, "linestrip": lines}
-    relabelled, faults = [], dict[str, None]()
-    for shape in shapes:
-        known = list(dict.fromkeys(allowed.get(shape.kind, tissues)))
-        name = match_name(shape.label, known)
-        if name is None and shape.kind in ("line", "linestrip"):
-            name = match_name(re.sub(r"[\s_-]*\d+$", "", shape.label), known)
-        if name is not None:
-            relabelled.append(replace(shape, label=name))
-        elif len(faults) < 20:
-            close = difflib.get_close_matches(shape.label, known, 12, 0)
-            choices = f"one of {', '.join(sorted(close))}" if known else "a landmark, and [anatomy] has no landmarks"
-            faults[f"{path}: the {shape.kind} {shape.label!r} should be {choices}"] = None
-    if faults:
-        raise InputError("\n".join(faults))
-    return relabelled
-
-
-def _organ(entry: AnnotationEntry, shapes: list[Shape], names: Names, source: str) -> str | None:
-    if entry.organ is not None:
-        if (organ := match_name(entry.organ, names.organs)) is None:
-            raise InputError(f"{source}: the organ {entry.organ!r} should be one of {', '.join(names.organs)}")
-        return organ
-    if len(names.organs) == 1:
-        return names.organs[0]
-    outlined = {shape.label for shape in shapes if shape.kind in ("polygon", "mask")} & set(names.organs)
-    if len(outlined) == 1:
-        return outlined.pop()
-    if entry.mask or entry.outline or entry.pose or any(shape.kind not in ("point", "rectangle") for shape in shapes):
-        raise InputError(f"{source}: say whose marks these are, with organ = one of {', '.join(names.organs)}")
-    return None
-
-
-def _on_whole_frame(
+def _packing(
     entry: AnnotationEntry, path: Path | None, recording: Recording, size: Sequence[int] | None, marks: list[np.ndarray]
-) -> bool:
-    """Whether marks were drawn on a frame that holds both eyes, and not on one eye's picture."""
+) -> Packing | None:
+    """The recording's packing if marks were drawn on a frame that holds both eyes, or None if on one eye's picture."""
     packing = recording.packing
     if size is not None and tuple(size) not in (recording.size, packing and packing.frame_size):
         raise InputError(
@@ -165,61 +114,21 @@ def _on_whole_frame(
             f"{recording.size[0]}×{recording.size[1]}; mark the frame at its own size"
         )
     if packing is None:
-        return False
+        return None
     if size is not None and not packing.stretched:
-        return tuple(size) == packing.frame_size
+        return packing if tuple(size) == packing.frame_size else None
     if entry.drawn_on:
-        return entry.drawn_on == "frame"
+        return packing if entry.drawn_on == "frame" else None
     drawn_px = np.vstack(marks)
     eye_px = packing.pixels(drawn_px, entry.eye)
     if not _inside(eye_px, recording.size).all() or np.array_equal(eye_px, drawn_px):
-        return False
+        return None
     if not _inside(drawn_px, recording.size).all():
-        return True
+        return packing
     raise InputError(
         f"{path} may have been drawn on the whole {packing.layout} frame or on one eye's picture; "
         'set drawn_on = "frame" or "eye" in its [[annotations]] entry'
     )
-
-
-def _unpack(mask: np.ndarray, recording: Recording, eye: str) -> np.ndarray:
-    assert recording.packing is not None
-    return recording.packing.picture(mask * np.uint8(255), eye) > 127
-
-
-def _paint(
-    entry: AnnotationEntry,
-    areas: list[Shape],
-    organ: str | None,
-    names: Names,
-    recording: Recording,
-    mask: np.ndarray | None,
-    packed: bool,
-) -> np.ndarray:
-    """The organ and its structures, less whatever was outlined in front of them."""
-    if mask is None and not any(shape.label == organ for shape in areas):
-        raise InputError(f"{entry.shapes} has polygons, but none of the {organ}; colour samples are rectangles")
-    width, height = recording.packing.frame_size if packed and recording.packing else recording.size
-    own, hiding = np.zeros((2, height, width), np.uint8)
-    for shape in areas:
-        canvas = hiding if shape.label != organ and shape.label in (*names.organs, TOOL, BACKGROUND) else own
-        if shape.mask is None:
-            cv2.fillPoly(canvas, [np.rint(shape.points_px * 16).astype(np.int32)], 1, shift=4)
-        else:
-            shift = np.column_stack([np.eye(2), np.rint(shape.points_px.min(axis=0))])
-            canvas[cv2.warpAffine(shape.mask.view(np.uint8), shift, (width, height), flags=cv2.INTER_NEAREST) > 0] = 1
-    added, cut = (_unpack(layer > 0, recording, entry.eye) if packed else layer > 0 for layer in (own, hiding))
-    return (added if mask is None else added | mask) & ~cut
-
-
-def _check_mask(path: Path | None, mask: np.ndarray) -> None:
-    if (count := np.count_nonzero(mask)) < 25:
-        raise InputError(f"{path} marks {count} pixels; mark the organ's visible part")
-    if np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]]).mean() > 0.9 or mask[[0, -1]][:, [0, -1]].all():
-        raise InputError(
-            f"{path} marks {mask.mean():.0%} of the picture, out to its corners; "
-            "the organ should be white on black, with every other label removed"
-        )
 
 
 def _inside(points_px: np.ndarray, size: Size) -> np.ndarray:

@@ -26,6 +26,8 @@ POINT_COUNTS = {
     "polygon": (3, limits.POINTS),
     "mask": (2, 2),
 }
+AREAS = ("polygon", "mask")
+"""The kinds of shape that outline a tissue."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from prereglib.errors import InputError
-from prereglib.io.annotations import match_name
+from prereglib.io.labels import match_name
 from prereglib.io.pictures import SUFFIXES, read_mask
 from prereglib.io.results import Result
 from prereglib.io.results_folder import file_name

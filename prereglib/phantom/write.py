@@ -12,12 +12,12 @@ import numpy as np
 from prereglib.errors import InputError
 from prereglib.geometry.pose import invert, make_pose
 from prereglib.io.anatomy_volumes import write_volume
-from prereglib.io.annotations import write_shapes
 from prereglib.io.calibration import write_calibration
 from prereglib.io.camera_poses import write_camera_poses
 from prereglib.io.case import write_case_tables
 from prereglib.io.markups import write_curves, write_points
 from prereglib.io.pictures import write_mask, write_picture
+from prereglib.io.shapes import write_shapes
 from prereglib.io.video_writer import VideoWriter
 from prereglib.phantom.ct import scan
 from prereglib.phantom.settings import FRAME_RATE_HZ, PhantomSettings

@@ -9,10 +9,11 @@ from typing import Any, Literal, ParamSpec, TypeVar
 from prereglib.calibration.stereo_check import check_stereo
 from prereglib.catalog.anatomy import Anatomy
 from prereglib.errors import InputError
-from prereglib.io.annotations import Names, read_entries
+from prereglib.io.annotations import read_entries
 from prereglib.io.camera_poses import CameraPoses, read_camera_poses
 from prereglib.io.case import Case, case_from_dict, read_case_tables
 from prereglib.io.case_salvage import salvage_case
+from prereglib.io.labels import Names
 from prereglib.io.markups import read_curves, read_points
 from prereglib.io.pictures import read_mask
 from prereglib.io.recording import Recording, open_pictures, open_recording, stored_calibration

@@ -13,9 +13,10 @@ from prereglib.catalog.anatomy import Anatomy, attach_marks
 from prereglib.errors import InputError
 from prereglib.fitting.fit import OrganFit
 from prereglib.io.anatomy import content_of, read_marks
-from prereglib.io.annotations import Names, read_annotations
+from prereglib.io.annotations import read_annotations
 from prereglib.io.camera_poses import read_camera_poses
 from prereglib.io.case import Case, load_case
+from prereglib.io.labels import Names
 from prereglib.io.recording import Recording, open_recording
 from prereglib.io.video import video_digest
 from prereglib.progress import Progress, silent

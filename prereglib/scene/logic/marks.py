@@ -1,8 +1,9 @@
 """The calls on marks of every kind, and on colour patches."""
 
 from prereglib.errors import InputError
-from prereglib.io.annotations import Names, read_entry
+from prereglib.io.annotations import read_entry
 from prereglib.io.case import AnnotationEntry
+from prereglib.io.labels import Names
 from prereglib.registration.annotation import Patch
 from prereglib.scene import (
     anatomy,

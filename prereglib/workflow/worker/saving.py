@@ -7,7 +7,6 @@ from typing import Any
 import av
 import numpy as np
 
-from prereglib.io.annotations import write_shapes
 from prereglib.io.calibration import write_calibration
 from prereglib.io.camera_poses import write_camera_poses
 from prereglib.io.case import OutputSection, write_case_tables
@@ -18,6 +17,7 @@ from prereglib.io.pictures import write_mask, write_picture
 from prereglib.io.recording import Recording
 from prereglib.io.results_folder import file_name, staged_outputs
 from prereglib.io.schema import relative_path
+from prereglib.io.shapes import write_shapes
 from prereglib.workflow.job import Job
 from prereglib.workflow.worker.inputs import SceneInputs, open_recording
 from prereglib.workflow.worker.link import Link
