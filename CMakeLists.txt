@@ -19,7 +19,7 @@ if(origin MATCHES "^https://[^@]+$")
   string(REGEX REPLACE "\\.git$" "" repository "${origin}")
   set(EXTENSION_HOMEPAGE "${repository}#readme")
   set(EXTENSION_ICONURL "${repository}/raw/HEAD/PreRegExtension.png")
-  set(EXTENSION_SCREENSHOTURLS "${repository}/raw/HEAD/docs/images/slicer-tracking.png")
+  set(EXTENSION_SCREENSHOTURLS "${repository}/raw/HEAD/docs/images/slicer-tracking.jpg")
 endif()
 
 find_package(Slicer REQUIRED)

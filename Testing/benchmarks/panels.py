@@ -108,6 +108,7 @@ def slicer_session(title):
 
     print(f"\n{title:44}{'wall s':>9}{'CPU s':>9}{'block ms':>9}{'host MB':>9}{'worker MB':>10}")
     with tempfile.TemporaryDirectory() as folder:
+        os.environ["PREREG_CACHE_DIR"] = str(Path(folder, "cache"))  # So that building and training are never skipped.
         application = Application(Path(folder))
         yield Stopwatch(User(application)), Path(folder)
         application.close_panels()
@@ -121,7 +122,7 @@ def usual_clip():
 def first():
     case = usual_clip()
     with tempfile.TemporaryDirectory() as empty:
-        os.environ.update(NUMBA_CACHE_DIR=empty, PREREG_CACHE_DIR=empty)
+        os.environ["NUMBA_CACHE_DIR"] = empty
         with slicer_session("The first run, which compiles") as (watch, _):
             watch.register_and_track(case)
 
@@ -190,7 +191,6 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.keep or Path(scratch)).absolute() / "sweep"
         folder.mkdir(parents=True, exist_ok=True)
-        os.environ["PREREG_CACHE_DIR"] = str(folder / "cache")
         os.chdir(folder)
         for name in options.rows:
             apart(ROWS[name])

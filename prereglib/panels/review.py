@@ -80,7 +80,7 @@ class ReviewForm:
 
     def _export_scene(self) -> None:
         if path := desktop.ask_new_file("Save a scene to share", "result.mrb"):
-            self._logic.exportScene(path, withCT=self._export_boxes["ct"].checked)
+            self._logic.exportScene(path)
             self._export.status.say(f"Saved {path}.")
 
     def _save_results(self) -> None:
