@@ -9,6 +9,8 @@ import pytest
 from prereglib import InputError, PhantomSettings
 from prereglib.catalog.build import build_organs
 from prereglib.fitting.fit import OrganFit
+from prereglib.fitting.priors import ShapePrior
+from prereglib.fitting.solver import State, state_of
 from prereglib.geometry.pose import invert, nudge
 from prereglib.geometry.silhouette import silhouette
 from prereglib.phantom.truth import Phantom
@@ -18,6 +20,11 @@ from prereglib.registration.settings import RegistrationSettings
 from prereglib.registration.still import OrganMarks, Still
 from prereglib.registration.terms import DepthTerm
 from prereglib.tracking.appearance import train_appearance
+from prereglib.tracking.boundaries import find_boundary
+from prereglib.tracking.colours import ColourTable
+from prereglib.tracking.eye import Eye
+from prereglib.tracking.keyframes import Keyframes
+from prereglib.tracking.organ import Organ
 from prereglib.tracking.settings import TrackingSettings
 from prereglib.tracking.smoothing import smooth
 from prereglib.tracking.tracker import Tracker
@@ -116,6 +123,40 @@ def test_a_loss_is_reported_and_the_organ_is_found_again_elsewhere(kidney, chang
     found = kidney.follow(tracker, (40, 42, 44))[-1]
     assert found.status == "good"
     assert kidney.errors_mm(found, 44).mean() < 2
+
+
+def test_no_patch_is_anchored_on_what_lies_off_the_surface(kidney):
+    (registration,) = kidney.registrations
+    state, cameras = state_of(registration.estimates[0]), list(kidney.phantom.rig.values())
+    organ = Organ(registration.model, kidney.appearance.labels, cameras, {})
+    table = ColourTable(kidney.appearance.labels, kidney.appearance.colours, 0)
+
+    def eyes(nearer_px):
+        left, right = kidney.images(0).values()
+        pictures = left, np.roll(right, -nearer_px, axis=1)
+        return [Eye(*each, np.ones(left.shape[:2], bool)) for each in zip(cameras, pictures, strict=True)]
+
+    def anchored_later(nearer_px):
+        keyframes = Keyframes(organ, table, state, [ShapePrior(), *registration.terms], 0.3)
+        list(keyframes.add(eyes(0), state, now=0, steps=0))
+        keyframes.anchors.last_found[:] = -1
+        list(keyframes.add(eyes(nearer_px), state, now=1, steps=0))
+        return len(keyframes.anchors.slots)
+
+    assert anchored_later(2) < 0.15 * anchored_later(0)
+
+
+def test_no_edge_is_sought_where_the_scan_cut_the_organ(kidney):
+    surface = kidney.phantom.meshes["kidney"]
+    top_mm = np.quantile(surface.vertices_mm[:, 2], 0.93)
+    cut = replace(surface, vertices_mm=np.minimum(surface.vertices_mm, (np.inf, np.inf, top_mm)))
+    model = build_organs(kidney.phantom.meshes | {"kidney": cut}, ["kidney"])[0]["kidney"]
+    state = State((kidney.phantom.ct_to_camera(0),), np.zeros(model.modes.mode_count), surface.vertices_mm.mean(axis=0))
+    organ = Organ(model, (), [kidney.phantom.rig["left"]], {})
+    table = ColourTable(kidney.appearance.labels, kidney.appearance.colours, 0)
+    (sight,) = organ.look(state)
+    assert sight.view.outline().points.blend(model.surface.vertices_mm)[:, 2].max() > top_mm - 0.1
+    assert find_boundary(organ, sight, table, sparse=False).tissue.mean_mm[:, 2].max() < top_mm - 0.1
 
 
 def test_the_robots_poses_carry_an_unseen_organ_as_doubtful(kidney):

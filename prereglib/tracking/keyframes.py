@@ -20,6 +20,8 @@ _NEW_VIEW = 0.08
 """How far the camera must be from every keyframe's, as a share of its distance from the organ."""
 _SAME_SIDE = np.cos(np.radians(15))
 """Eyes that look in nearly the same direction share their anchors, and confirm each other's."""
+_OFF_SURFACE = 2.0
+"""A new anchor may lie as far from the surface as deformation of this many times the usual size would take it."""
 
 Correction = tuple[State, State]
 """The newest keyframe's state before and after an adjustment."""
@@ -66,10 +68,13 @@ class Keyframes:
         outlook = Outlook(self._organ, sights, self.anchors, self._table, state)
         evidence = outlook.search(eyes, state, 0, outlines=len(eyes))
         keyframe = Keyframe(state, evidence.texture, evidence.edges, remember(sights[0], eyes[0], masks[0]))
+        # What another eye does not find on the organ's surface is a tool, smoke, or blood on the fat around. In the
+        # first keyframe that surface is still rough, and stereo is there to mend it.
+        astray = evidence.texture.slots[~evidence.texture.agreeing(state, _OFF_SURFACE)] if self._frames else []
         for index, slots in added.items():
-            # What another eye does not find at about the same depth is a tool, a highlight or smoke.
             for other in np.flatnonzero(alike[index]):
-                unconfirmed = np.setdiff1d(slots, outlook.slots[evidence.sightings[other].which])
+                confirmed = np.setdiff1d(outlook.slots[evidence.sightings[other].which], astray)
+                unconfirmed = np.setdiff1d(slots, confirmed)
                 self.anchors.last_found[unconfirmed] = -1
                 keyframe.forget(unconfirmed)
         if len(self._frames) == _MOST:
