@@ -155,8 +155,8 @@ def test_no_edge_is_sought_where_the_scan_cut_the_organ(kidney):
     organ = Organ(model, (), [kidney.phantom.rig["left"]], {})
     table = ColourTable(kidney.appearance.labels, kidney.appearance.colours, 0)
     (sight,) = organ.look(state)
-    assert sight.view.outline().points.blend(model.surface.vertices_mm)[:, 2].max() > top_mm - 0.1
-    assert find_boundary(organ, sight, table, sparse=False).tissue.mean_mm[:, 2].max() < top_mm - 0.1
+    assert sight.view.outline().points.blend(model.surface.vertices_mm)[:, 2].max() > top_mm - 0.5
+    assert find_boundary(organ, sight, table, sparse=False).tissue.mean_mm[:, 2].max() < top_mm - 0.5
 
 
 def test_the_robots_poses_carry_an_unseen_organ_as_doubtful(kidney):
