@@ -30,17 +30,15 @@ FREE_STRAIN = 0.2
 class Caution:
     """What the solver's covariance does not know."""
 
-    covariance_factor: float
     distance_share: float = 0.0
     """A further standard deviation of the organ's distance, as a share of it."""
     doubts: tuple[str, ...] = ()
     """Clauses that say why no still can be `good`."""
+    covariance_factor: float = 1.0
 
 
 def audit(surface: PosedSurface, terms: Sequence[Term], state: State, variance: float) -> Caution:
     """The caution that is due to a fit whose weights have this variance."""
-    # The solver takes the pairs of points as known, and they are less so the more the organ is bent.
-    factor = float(np.clip(0.7 * (1 + variance), 1, 1.7))
     doubts = []
     if variance > ALIEN_VARIANCE:
         doubts.append(
@@ -54,7 +52,7 @@ def audit(surface: PosedSurface, terms: Sequence[Term], state: State, variance: 
         doubts.append(_describe_stretch(strains[worst]) if worst else _describe_swelling(strains[worst]))
     # When it is certain, `radius95`, at about two standard deviations, reaches as far as the strain may go.
     distance_share = np.interp(scores[worst], (SUSPECT, CERTAIN), (0, abs(strains[worst]) / 2 + sigmas[worst]))
-    return Caution(factor, float(distance_share), tuple(doubts))
+    return Caution(float(distance_share), tuple(doubts))
 
 
 def _describe_swelling(strain: float) -> str:

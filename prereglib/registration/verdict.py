@@ -27,7 +27,7 @@ RIVAL_PROBABILITY = 0.02
 TEMPERATURE = 2.0
 """Costs are divided by this before they are read as odds, because no error model is exact."""
 UNMODELLED_MM = 0.5
-SIZE_CHANGE = 0.02
+SIZE_CHANGE = 0.022
 """How much the organ has swollen or shrunk since the CT. To one eye that looks just like a change of distance."""
 
 

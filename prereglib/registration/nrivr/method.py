@@ -83,7 +83,7 @@ def register_as_published(
     if settings.rigid:  # The deformable fit still serves, to say how wrong a rigid one may be.
         shown = replace(_icp(replace(shown, weights=rest[:0]), terms).state, weights=rest)
     progress(step, len(stills) + 1, len(stills) + 1)
-    return conclude(model, sightings, solutions, shown, Caution(_OVERCONFIDENCE))
+    return conclude(model, sightings, solutions, shown, Caution(covariance_factor=_OVERCONFIDENCE))
 
 
 def align_rigidly(sighting: Sighting, network: "PoseNetwork | None") -> list[Solution]:
