@@ -185,6 +185,19 @@ def test_an_outline_clears_a_doubtful_start_unless_its_marks_or_stereo_disagree(
     assert [kidney.follow(kidney.tracker([each]), [2])[0].status for each in starts] == ["good", "doubtful", "doubtful"]
 
 
+def test_a_wrong_baseline_stays_doubtful_and_within_its_radius(kidney):
+    right = kidney.phantom.rig["right"]
+    rig = kidney.phantom.rig | {"right": replace(right, left_to_eye=right.left_to_eye * (1, 1, 1, 1.12))}
+    rig["right"].left_to_eye[3, 3] = 1
+    landmarks = OrganMarks(kidney.phantom.stage.organs["kidney"].landmarks_mm, [])
+    marks = tuple(annotation for annotation in kidney.phantom.annotations if annotation.frame == 0)
+    still = Still(0, kidney.images(0), marks)
+    start = register(kidney.models["kidney"], landmarks, rig, [still], RegistrationSettings())
+    last = kidney.follow(kidney.tracker([start], rig=rig), (2, 4, 6))[-1]
+    assert last.status == "doubtful"
+    assert (kidney.errors_mm(last, 6) < last.radius95_mm(start.model.modes.embed(kidney.targets_mm()))).all()
+
+
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_rigid_tracking_keeps_the_first_shape(kidney, preset):
     first, *_, last = kidney.follow(kidney.tracker(rigid=True, preset=preset), range(2, 10, 2))

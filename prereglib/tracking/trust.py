@@ -12,7 +12,6 @@ from prereglib.tracking.start import is_redeemable, is_undeformed
 
 _UNMODELLED_MM = 0.25
 _SIZE_ERROR_MM = 0.6
-_LASTING_SHARE = 0.5
 _GOOD_RMS_MM = 5.0
 """The greatest expected error of a `good` result, so that an error of 10 mm is rare among them."""
 
@@ -26,9 +25,7 @@ class Trust:
         self._keyframes = keyframes
         # A rigid registration's own covariance allows for the deformation that it leaves out.
         self._rigid_covariance = start.covariance if is_undeformed(registration) else None
-        # A track that goes on from a stored fit reads the same evidence again, and must not grow surer by that.
-        resumed = self.registered and not registration.terms
-        self._lasting_covariance = start.covariance * (_LASTING_SHARE if resumed else 0)
+        self._lasting_covariance = _lasting_share(registration) * start.covariance
         # One eye takes its distance from the organ's size, which the CT gives imperfectly.
         self._scale_error = _SIZE_ERROR_MM / registration.model.surface.radius_mm if eye_count == 1 else 0.0
         self._inherited = self._error_form = start.covariance
@@ -56,3 +53,11 @@ class Trust:
         """A frame's state with its own covariance, to which the registration's is added."""
         covariance = covariance + self._inherited
         return Estimate(state.poses[0], state.weights, status, state.pivot_mm, covariance, _UNMODELLED_MM)
+
+
+def _lasting_share(registration: Registration) -> float:
+    """How much of a registration's covariance no later evidence removes."""
+    if registration.contradicted:  # A wrong calibration or CT misleads every frame alike.
+        return 1.0
+    # A track that goes on from a stored fit reads the same evidence again, and must not grow surer by that.
+    return 0.5 if registration.estimates[0].status == "good" and not registration.terms else 0.0
