@@ -36,6 +36,14 @@ def test_text_on_the_phantom_is_hidden_and_nothing_else(kidney_clip, liver_still
     assert share_hidden(pictures, 100) > 0.95
 
 
+def test_a_tight_block_of_lines_is_hidden(kidney_clip):
+    picture, ink = kidney_clip.picture(0), np.zeros((384, 480), np.uint8)
+    for row, text in enumerate(["Jane Quigley", "MRN 99812", "F"]):
+        cv2.putText(ink, text, (150, 100 + 17 * row), cv2.FONT_HERSHEY_SIMPLEX, 0.55, 255)
+    picture[ink > 0] = 255
+    assert not shareable_pixels(picture, None)[ink > 0].any()
+
+
 def test_text_on_real_tissue_is_hidden_and_its_highlights_are_not(shared):
     paths = [path for path in sorted((shared / "data/frames").glob("*.*g")) if "GT" not in path.name]
     pictures = [read_picture(path) for path in paths]

@@ -70,20 +70,23 @@ def _rows_of_marks(strokes: np.ndarray) -> Iterator[Box]:
 
 
 def _is_lettering(strokes: np.ndarray, word: Box) -> bool:
-    """Highlights line up by chance too, but have few strokes, or more of their kind just above and below."""
+    """Highlights line up by chance too, but have few strokes, or no clear row just above and below."""
     left, top, width, height = word
     row = strokes[top : top + height, left : left + width]
     crossings = np.count_nonzero(row[:, 1:] > row[:, :-1], axis=1) + row[:, 0]
-    gap = height // 3 + 2
-    around = strokes[max(top - gap, 0) : top + height + gap, left : left + width]
-    return bool(np.median(crossings) >= _LEAST_STROKES and row.sum() > 0.8 * around.sum())
+    reach = height // 2 + 1
+    ink = np.pad(strokes[:, left : left + width].sum(axis=1), reach)[top : top + height + 2 * reach]
+    is_clear = max(ink[:reach].min(), ink[-reach:].min()) <= 0.12 * ink[reach:-reach].mean()
+    return bool(np.median(crossings) >= _LEAST_STROKES and is_clear)
 
 
 def _whole_line(strokes: np.ndarray, word: Box) -> Box:
-    """A word's box, carried along its row over every stroke within reach, with room for capitals and tails."""
+    """A word's box, carried along its row over every stroke within reach. It also covers the lines above and below,
+    which may be harder to see.
+    """
     left, top, _, height = word
     inked = strokes[top : top + height].max(axis=0, keepdims=True)
     reached = cv2.dilate(inked, np.ones((1, 6 * height + 1), np.uint8))[0] > 0
     stretches = np.cumsum(~reached)
     columns = np.flatnonzero(reached & (stretches == stretches[left]))
-    return int(columns[0]), top - height, len(columns), 3 * height
+    return int(columns[0]), top - 5 * height // 2, len(columns), 6 * height
