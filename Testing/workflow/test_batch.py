@@ -1,6 +1,7 @@
 import csv
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -67,5 +68,7 @@ def test_a_case_that_kills_its_worker_fails_alone_and_our_environment_is_kept(tm
     # With no second chances, one death is enough for Dask to give up on all that waited on the worker.
     with dask.config.set({"distributed.scheduler.allowed-failures": 0}), local_client(1, 1) as client:
         outcomes = list(_outcomes(client, run_one, {tmp_path / name: tmp_path for name in ("fatal", "sound")}))
+        on_ctrl_c = client.submit(signal.getsignal, signal.SIGINT).result()
+    assert on_ctrl_c == signal.SIG_IGN, "a worker would print a traceback"
     assert {outcome.case_path.name: bool(outcome.error) for outcome in outcomes} == {"fatal": True, "sound": False}
     assert os.environ == before

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -56,10 +57,16 @@ def local_client(workers: int, threads: int) -> Iterator[Client]:
             memory_limit=0,
             silence_logs=logging.CRITICAL,
             env=thread_environment(threads),
+            preload=[__name__],
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+def dask_setup(worker: object) -> None:
+    """Dask calls this in each local worker. Ctrl-C reaches them too, but only the command should answer it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 @contextmanager
