@@ -43,7 +43,7 @@ class PatchFollower:
         self._keyframes = Keyframes(organ, table, state, evidence, drift_size)
         list(self._keyframes.add(eyes, state, now=0, steps=4))
         self._schedule = KeyframeSchedule(self._keyframes)
-        self._trust = Trust(registration, self._keyframes, len(eyes))
+        self._trust = Trust(organ, registration, self._keyframes, len(eyes))
         self._motion = Motion(self._keyframes.first, drift_size, time_s, settings.motion_prior)
         self._now = 0
         """The count of frames so far."""

@@ -8,16 +8,18 @@ from prereglib.fitting.solver import State
 from prereglib.registration.result import Registration
 from prereglib.tracking.attempt import Attempt
 from prereglib.tracking.keyframes import Keyframes
+from prereglib.tracking.organ import Organ
 from prereglib.tracking.start import is_redeemable, is_undeformed
 
-_UNMODELLED_MM = 0.25
+_UNMODELLED = 0.1
+"""What the modes cannot express, along each axis, as a share of the catalog's usual deformation."""
 _SIZE_ERROR_MM = 0.6
 _GOOD_RMS_MM = 5.0
 """The greatest expected error of a `good` result, so that an error of 10 mm is rare among them."""
 
 
 class Trust:
-    def __init__(self, registration: Registration, keyframes: Keyframes, eye_count: int) -> None:
+    def __init__(self, organ: Organ, registration: Registration, keyframes: Keyframes, eye_count: int) -> None:
         start = registration.estimates[0]
         self.registered = start.status == "good"
         """Whether the first registration is beyond doubt."""
@@ -27,7 +29,8 @@ class Trust:
         self._rigid_covariance = start.covariance if is_undeformed(registration) else None
         self._lasting_covariance = _lasting_share(registration) * start.covariance
         # One eye takes its distance from the organ's size, which the CT gives imperfectly.
-        self._scale_error = _SIZE_ERROR_MM / registration.model.surface.radius_mm if eye_count == 1 else 0.0
+        self._scale_error = _SIZE_ERROR_MM / organ.surface.radius_mm if eye_count == 1 else 0.0
+        self._unmodelled_mm = _UNMODELLED * float(np.linalg.norm(organ.vertices.modes_mm) / len(organ.vertices) ** 0.5)
         self._inherited = self._error_form = start.covariance
 
     def turn_to(self, state: State, in_view: TissuePoints) -> None:
@@ -52,7 +55,7 @@ class Trust:
     def estimate(self, state: State, covariance: np.ndarray, status: Status) -> Estimate:
         """A frame's state with its own covariance, to which the registration's is added."""
         covariance = covariance + self._inherited
-        return Estimate(state.poses[0], state.weights, status, state.pivot_mm, covariance, _UNMODELLED_MM)
+        return Estimate(state.poses[0], state.weights, status, state.pivot_mm, covariance, self._unmodelled_mm)
 
 
 def _lasting_share(registration: Registration) -> float:
