@@ -1,6 +1,7 @@
 """Whether the depth that stereo gives suits the organ, as one eye's marks and the CT place it."""
 
 from dataclasses import replace
+from statistics import correlation
 
 import numpy as np
 
@@ -94,7 +95,8 @@ def _is_inside_out(pixels: np.ndarray, nearness: np.ndarray, expected: np.ndarra
 
 
 def _rank_correlation(pairs: np.ndarray) -> float:
-    return float(np.corrcoef(pairs.argsort(axis=0).argsort(axis=0).T)[0, 1])
+    ranks = pairs.argsort(axis=0).argsort(axis=0)
+    return correlation(ranks[:, 0].tolist(), ranks[:, 1].tolist())
 
 
 def _check_landmark_depth(job: Job, recording: Recording, source: str) -> None:
