@@ -107,6 +107,14 @@ def test_a_correction_that_is_marked_again_forgets_its_old_marks(job, kidney_cli
     assert np.linalg.norm(again.frames.records["target_mm"] - at_once.frames.records["target_mm"], axis=2).mean() < 0.2
 
 
+def test_clicks_made_in_the_other_eye_are_noted(job, kidney_clip):
+    left, right = clicks(kidney_clip, 0)
+    exchanged = [replace(left, eye="right"), replace(right, eye="left")]
+    right_way, wrong_way = (prereglib.register(replace(job, annotations=marks)) for marks in ([left, right], exchanged))
+    assert "in that eye" in " ".join(wrong_way.notes)
+    assert "in that eye" not in " ".join(right_way.notes)
+
+
 def test_resuming_does_only_what_is_left(job, plain):
     result = prereglib.new_result(job)
     assert len(list(islice(prereglib.track(job, result), 7))) == len(result.frames) == 7

@@ -14,6 +14,8 @@ from prereglib.registration.terms import LandmarkTerm
 COLLINEAR = 0.05
 """Points are on a line if their spread across it is under this share of their spread along it."""
 MOST_TRIPLES = 60
+ROUGH_SCALE = 2.0
+"""Clicks that err by this many times the nominal are worth a word, though the fit allows for them."""
 
 
 def shortcoming(evidence: EyeEvidence) -> str | None:
@@ -51,7 +53,8 @@ def landmark_report(term: LandmarkTerm, state: State, frame: int) -> tuple[list[
     """Each click's residual, and a note on each that the fit left out."""
     evidence, positions_mm = term.evidence, term.positions_mm(state)
     distances_px = np.linalg.norm(evidence.clicks_px[:, None] - term.camera.project(positions_mm), axis=2)
-    used = term.noise(term.pair(state)).trust > 0.5
+    noise = term.noise(term.pair(state))
+    used = noise.trust > 0.5
     residuals, notes = [], []
     for i, name in enumerate(evidence.names):
         distance_px = float(distances_px[i, i])
@@ -64,6 +67,12 @@ def landmark_report(term: LandmarkTerm, state: State, frame: int) -> tuple[list[
                 f"Landmark {name} in the {evidence.eye} eye of frame {frame} looks mispaired and was left out: "
                 f"its click is {distance_mm:.0f} mm from where the other evidence puts it.{guess}"
             )
+    if noise.scale > ROUGH_SCALE and used.any():
+        mean_mm = np.mean([residual.distance_mm for residual in residuals if residual.used])
+        notes.append(
+            f"The clicks in the {evidence.eye} eye of frame {frame} lie {mean_mm:.0f} mm from the fit on average, so "
+            "they count for little. Check that they were made on that frame and in that eye."
+        )
     return residuals, notes
 
 

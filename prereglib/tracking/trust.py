@@ -14,6 +14,9 @@ from prereglib.tracking.start import is_redeemable, is_undeformed
 _UNMODELLED = 0.1
 """What the modes cannot express, along each axis, as a share of the catalog's usual deformation."""
 _SIZE_ERROR_MM = 0.6
+_RESUMED = 2.7
+"""A track that goes on from a stored fit counts the picture's evidence a second time. This factor on its variance
+gives back about the radius that it had."""
 _GOOD_RMS_MM = 5.0
 """The greatest expected error of a `good` result, so that an error of 10 mm is rare among them."""
 
@@ -27,7 +30,9 @@ class Trust:
         self._keyframes = keyframes
         # A rigid registration's own covariance allows for the deformation that it leaves out.
         self._rigid_covariance = start.covariance if is_undeformed(registration) else None
-        self._lasting_covariance = _lasting_share(registration) * start.covariance
+        # A wrong calibration or CT misleads every frame alike, so no later evidence lessens that doubt.
+        self._lasting_covariance = start.covariance * registration.contradicted
+        self._caution = _RESUMED if self.registered and not registration.terms else 1.0
         # One eye takes its distance from the organ's size, which the CT gives imperfectly.
         self._scale_error = _SIZE_ERROR_MM / organ.surface.radius_mm if eye_count == 1 else 0.0
         self._unmodelled_mm = _UNMODELLED * float(np.linalg.norm(organ.vertices.modes_mm) / len(organ.vertices) ** 0.5)
@@ -38,7 +43,7 @@ class Trust:
         pose, turn = state.poses[0], np.eye(state.size)
         turn[:3, :3] = turn[3:6, 3:6] = pose[:3, :3] @ self._keyframes.first.poses[0][:3, :3].T
         covariance = self._keyframes.covariance if self._rigid_covariance is None else self._rigid_covariance
-        self._inherited = turn @ (covariance + self._lasting_covariance) @ turn.T
+        self._inherited = turn @ (self._caution * covariance + self._lasting_covariance) @ turn.T
         along_mm = self._scale_error * pose[:3] @ np.append(in_view.mean_mm.mean(axis=0), 1)
         self._inherited[3:6, 3:6] += np.outer(along_mm, along_mm)
         jacobian = self.estimate(state, self._inherited, "good").jacobian(in_view).reshape(-1, state.size)
@@ -56,11 +61,3 @@ class Trust:
         """A frame's state with its own covariance, to which the registration's is added."""
         covariance = covariance + self._inherited
         return Estimate(state.poses[0], state.weights, status, state.pivot_mm, covariance, self._unmodelled_mm)
-
-
-def _lasting_share(registration: Registration) -> float:
-    """How much of a registration's covariance no later evidence removes."""
-    if registration.contradicted:  # A wrong calibration or CT misleads every frame alike.
-        return 1.0
-    # A track that goes on from a stored fit reads the same evidence again, and must not grow surer by that.
-    return 0.5 if registration.estimates[0].status == "good" and not registration.terms else 0.0
