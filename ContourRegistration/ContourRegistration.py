@@ -191,11 +191,6 @@ class ContourRegistrationWidget(PicturePanel):
             ):
                 logic.loadNetwork(path)
 
-        def save() -> None:
-            if path := desktop.ask_new_file("Save the pose network", "pose-network.safetensors"):
-                logic.saveNetwork(path)
-                section.status.say(f"Saved {path}.")
-
         section.text(
             ui.networkLabel,
             lambda: logic.describeNetwork() or "Optional: the published method's first guess from an outline alone.",
@@ -203,7 +198,7 @@ class ContourRegistrationWidget(PicturePanel):
         section.setting(ui.stepsBox, "trainingSteps")
         section.button(ui.trainButton, train, "trainNetwork")
         section.button(ui.loadNetworkButton, load)
-        section.button(ui.saveNetworkButton, save, "saveNetwork")
+        section.saver(ui.saveNetworkButton, "saveNetwork", "Save the pose network", "pose-network.safetensors")
         section.button(ui.lossButton, lambda: self.show_plot("lossPlot"), "saveNetwork")
 
     def bindRegister(self, section: Section) -> None:

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import ctk
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
@@ -16,14 +15,13 @@ if (_CHECKOUT / "prereglib").is_dir() and str(_CHECKOUT) not in sys.path:
     sys.path.insert(0, str(_CHECKOUT))
 
 from prereglib.panels import desktop, layouts
-from prereglib.panels.controls import silenced
 from prereglib.panels.module import DeferredLogic, describe_module
 from prereglib.panels.panel import Panel
 from prereglib.panels.section import Section
 from prereglib.panels.self_test import PhantomTest
+from prereglib.panels.shapes import ShapesForm
 from prereglib.panels.status import DOUBTFUL, GOOD, show_text
 
-_FIRST_MODES = 5
 _PRESELECTED = {"segmentation": "vtkMRMLSegmentationNode", "ct": "vtkMRMLScalarVolumeNode"}
 _ROLE_OF_COLUMN = {1: "organ", 2: "structure"}
 _CURVES = ("ridge", "ligament")
@@ -59,14 +57,12 @@ class ShapeCatalogWidget(Panel):
     logic_class = ShapeCatalogLogic
 
     def bind(self) -> None:
-        self._modeSliders: list[Any] = []
-        self._shapeWeights: list[float] = []
         self._preselectedIds: set[str] = set()
         self.bindAnatomy(self.section(self.ui.anatomySection))
         self.bindMarks(self.section(self.ui.marksSection))
         self.bindFollows(self.section(self.ui.followsSection))
         self.bindCatalog(self.section(self.ui.catalogSection))
-        self.bindShapes(self.section(self.ui.shapesSection))
+        self._shapes = ShapesForm(self)
 
     def arrange(self) -> None:
         self._preselectedIds.clear()
@@ -122,8 +118,8 @@ class ShapeCatalogWidget(Panel):
 
     def markupsOnScan(self, role: str) -> Any:
         """Marks belong to the CT as it was scanned, so the views must not show it deformed."""
-        if self.logic.modeCount():
-            self.logic.resetShape()
+        for organ in self.logic.organs():
+            self.logic.resetShape(organ)
         return self.logic.markups(role, new=True)
 
     def describeCurves(self, role: str) -> str:
@@ -179,11 +175,6 @@ class ShapeCatalogWidget(Panel):
                     model.SetDisplayVisibility(False)
             self.show_anatomy()
 
-        def save() -> None:
-            if path := desktop.ask_new_file("Save the organ model", "organ-model.npz"):
-                logic.saveModel(path)
-                section.status.say(f"Saved {path}.")
-
         def load() -> None:
             if path := desktop.ask_file("Load an organ model", "Organ models (*.npz)"):
                 logic.loadModel(path)
@@ -193,7 +184,7 @@ class ShapeCatalogWidget(Panel):
         section.value(ui.modesBox, lambda: logic.value("catalog").get("modes") or 0, partial(setOption, "modes"))
         section.button(ui.buildButton, build, "buildCatalog")
         section.on_refresh(self.showCatalog)
-        section.button(ui.saveModelButton, save, "saveModel")
+        section.saver(ui.saveModelButton, "saveModel", "Save the organ model", "organ-model.npz")
         section.button(ui.loadModelButton, load, "loadModel")
         section.button(ui.nextButton, lambda: desktop.open_module("ContourRegistration"))
         section.show_when(logic.modeCount, ui.nextButton)
@@ -206,59 +197,6 @@ class ShapeCatalogWidget(Panel):
             show_text(label, "The anatomy or the settings have changed. Build the catalog again.", DOUBTFUL)
         else:
             show_text(label, f"Ready: {len(logic.shapeLabels())} shapes, {logic.modeCount()} modes.", GOOD)
-
-    def bindShapes(self, section: Section) -> None:
-        ui, logic = self.ui, self.logic
-
-        def showShape(number: float) -> None:
-            """Shapes count from 1; 0 is the organ as scanned."""
-            if number:
-                logic.showShape(round(number) - 1)
-            else:
-                logic.resetShape()
-            self._shapeWeights = logic.weights().tolist()
-
-        def showVariance() -> None:
-            layouts.show_ct_with_plot()
-            logic.showPlot("variancePlot")
-
-        self._shapes = section
-        ui.shapeSlider.connect("valueChanged(double)", lambda number: section.attempt(showShape, number))
-        ui.allModesBox.connect("toggled(bool)", lambda: self.refresh_soon())
-        section.only_when(logic.modeCount)
-        section.on_refresh(self.showShapes)
-        section.button(ui.resetShapeButton, logic.resetShape)
-        section.button(ui.varianceButton, showVariance)
-
-    def showShapes(self) -> None:
-        ui, logic = self.ui, self.logic
-        count = logic.modeCount()
-        weights, shares = logic.weights(), logic.varianceShares()
-        labels = ["As fitted, or as the sliders say" if weights.any() else "As scanned", *logic.shapeLabels()]
-        with silenced(ui.shapeSlider):
-            ui.shapeSlider.maximum = len(labels) - 1
-            if weights.tolist() != self._shapeWeights:
-                ui.shapeSlider.value = 0
-        ui.shapeLabel.text = labels[round(ui.shapeSlider.value)]
-
-        shown = count if ui.allModesBox.checked else min(count, _FIRST_MODES)
-        while len(self._modeSliders) < shown:
-            self.addModeSlider()
-        for mode, slider in enumerate(self._modeSliders):
-            caption = ui.modeSliders.layout().labelForField(slider)
-            slider.visible = caption.visible = mode < shown
-            if mode < shown:
-                caption.text = f"Mode {mode + 1} ({shares[mode]:.0%}):"
-                with silenced(slider):
-                    slider.value = float(weights[mode])
-
-    def addModeSlider(self) -> None:
-        mode, slider = len(self._modeSliders), ctk.ctkSliderWidget()
-        slider.minimum, slider.maximum, slider.singleStep, slider.pageStep = -3, 3, 0.1, 1
-        slider.suffix = " SD"
-        slider.connect("valueChanged(double)", lambda weight: self._shapes.attempt(self.logic.setWeight, mode, weight))
-        self.ui.modeSliders.layout().addRow(f"Mode {mode + 1}:", slider)
-        self._modeSliders.append(slider)
 
 
 class ShapeCatalogTest(PhantomTest):

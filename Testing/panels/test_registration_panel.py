@@ -271,3 +271,14 @@ def test_a_still_is_registered_from_a_loaded_mask_and_its_landmarks(user, liver_
     user.press("residualsBox")
     assert set(clicks) <= {row[0] for row in user.rows("residualTable")}
     assert not user.find("nextButton").isVisible()
+
+
+def test_a_baseline_applies_to_one_file_and_the_right_eye_can_be_left_out(registering, kidney_clip):
+    user = registering
+    for name, value in (("calibrationWidthBox", 480), ("calibrationHeightBox", 384), ("baselineBox", 7.5)):
+        user.enter(name, value)
+    user.run("loadCalibrationButton", kidney_clip.case_path.with_name("calibration.yaml"))
+    assert "baseline 7.50 mm" in user.logic.describeCalibration()
+    assert user.find("baselineBox").value() == 0
+    user.run("oneEyeButton", True)
+    assert user.logic.eyes() == ["left"]

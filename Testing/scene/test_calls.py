@@ -1,16 +1,18 @@
 """The console's calls as a user types them, slips included."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import slicer
-from scene_checks import largest_gap_mm, node_names, picture, volume_of
+from scene_checks import largest_gap_mm, node_names, picture, place, volume_of
 
 from prereglib import InputError
 from prereglib.geometry.mesh import Mesh
 from prereglib.io.anatomy_meshes import write_mesh
-from prereglib.scene import annotations, inputs, placement
+from prereglib.io.markups import write_curves
+from prereglib.scene import anatomy, annotations, inputs, placement, source
 
 MISTAKES = {
     "setting 'opacty'": lambda it: it.setValue("opacty", 0.2),
@@ -113,12 +115,12 @@ def test_a_result_opens_alone_and_takes_only_its_own_video(
     assert (tracking.missingVideos(), tracking.status()) == ([], "good")
 
 
-def test_a_typed_pose_a_valid_region_and_one_eye_reach_the_job(opened, registration, command_result, kidney_clip):
+def test_a_typed_pose_a_valid_region_and_one_eye_reach_the_job(opened, registration, command_result):
     pose, region = command_result.fit(3).ct_to_camera, np.tri(384, 480, 100, bool)
     registration.showFrame(3)
     registration.placeModel(pose.round(5).tolist())
     registration.setValidRegion(region)
-    registration.loadCalibration(kidney_clip.case_path.with_name("calibration.yaml"), oneEye=True)
+    registration.useOneEye()
     gathered = inputs.gather()
     np.testing.assert_allclose(placement.starts()[3]["kidney"].ct_to_camera, pose, atol=1e-4)
     np.testing.assert_equal(gathered.regions, {"left": region})
@@ -136,3 +138,58 @@ def test_an_organ_is_built_from_imported_shapes(opened, catalog, tmp_path):
     assert catalog.outdated()
     catalog.buildCatalog()
     assert (catalog.shapeLabels(), catalog.outdated()) == (["imported"] * 3, False)
+
+
+def test_marks_do_not_pass_to_another_right_picture(registration):
+    left, right, other = (volume_of(np.full((60, 80, 3), level, np.uint8)) for level in (10, 20, 30))
+    registration.useVolumes(left, right)
+    place(registration.marks("patches", "background", "right"), (5, 5))
+    assert len(annotations.read()) == 1
+    registration.useVolumes(left, other)
+    assert annotations.read() == []
+
+
+def test_excluded_boxes_outlive_opening_the_video_again(opened, registration):
+    source.use(replace(source.required(), excluded=[[0, 0, 90, 20]]))
+    registration.openVideo(*registration.videoPaths(), swapEyes=True)
+    assert source.required().excluded == [[0, 0, 90, 20]]
+
+
+def test_a_loaded_curve_has_the_points_that_a_case_reads(catalog, scene, tmp_path):
+    points_mm = np.array([[0.0, 0, 0], [20, 10, 0], [40, 0, 5]])
+    write_curves(tmp_path / "ridge.mrk.json", [points_mm])
+    curve = scene.GetNodeByID(slicer.modules.markups.logic().LoadMarkups(str(tmp_path / "ridge.mrk.json")))
+    catalog.setNode("ridge", curve)
+    np.testing.assert_allclose(anatomy.marked_points()[2][0][1], points_mm)
+
+
+def test_a_correction_is_tracked_before_it_is_exported_and_outdates_the_evaluation(
+    tracked, registration, tracking, kidney_clip
+):
+    tracking.evaluate(kidney_clip.case_path.with_name("truth"))
+    registration.showFrame(10)
+    registration.bringIntoView()
+    registration.register()
+    assert "Track again" in tracking.waitingFor("export")
+    assert tracking.evaluation() is not None
+    tracking.track()
+    assert (tracking.waitingFor("export"), tracking.evaluation(), tracking.node("evaluationTable")) == ("", None, None)
+
+
+def test_a_network_is_trained_across_patients(opened, registration, tmp_path):
+    pytest.importorskip("torch")
+    surface = anatomy.models()["kidney"].surface
+    for number, scale in enumerate((0.9, 1, 1.1)):
+        write_mesh(tmp_path / f"{number}.vtp", Mesh(scale * surface.vertices_mm, surface.faces))
+    assert registration.trainAcrossPatients(tmp_path, steps=2, contours=500) == registration.describeNetwork()
+    assert registration.node("lossTable").GetNumberOfRows()
+
+
+def test_a_target_that_was_moved_is_neither_shown_nor_exported_where_it_was(tracked, tracking):
+    points = tracking.node("targets")
+    name, position = points.GetNthControlPointLabel(0), points.GetNthControlPointPosition(0)
+    points.SetNthControlPointPosition(0, np.add(position, 3))
+    assert name not in tracking.targets().keys() | tracking.targets(3).keys()
+    assert f"{name} has been moved" in tracking.waitingFor("export")
+    points.SetNthControlPointPosition(0, position)
+    assert (name in tracking.targets(), tracking.waitingFor("export")) == (True, "")

@@ -14,16 +14,17 @@ class CameraForm:
     def __init__(self, panel: Panel) -> None:
         self._ui, self._logic = ui, logic = panel.ui, panel.logic
 
-        self._camera = camera = panel.section(ui.cameraSection)
+        camera = panel.section(ui.cameraSection)
         camera.text(ui.calibrationLabel, lambda: logic.describeCalibration() or "No calibration yet.")
         camera.button(ui.loadCalibrationButton, self._load_calibration)
-        camera.button(ui.saveCalibrationButton, self._save_calibration, "saveCalibration")
+        camera.saver(ui.saveCalibrationButton, "saveCalibration", "Save the calibration", "calibration.yaml")
+        camera.button(ui.oneEyeButton, self._use_one_eye, "useOneEye")
         camera.show_when(lambda: not logic.calibrationFits(), ui.otherSizeBox)
         camera.button(ui.scaledButton, logic.fitCalibration)
         crop = ui.cropLeftBox, ui.cropTopBox, ui.cropWidthBox, ui.cropHeightBox
         camera.button(ui.croppedButton, lambda: logic.fitCalibration([box.value for box in crop]))
         camera.setting(ui.checkStereoBox, "checkStereo")
-        camera.show_when(lambda: len(logic.eyes()) > 1, ui.checkStereoBox)
+        camera.show_when(lambda: len(logic.eyes()) > 1, ui.checkStereoBox, ui.oneEyeButton)
         camera.button(ui.editRegionButton, self._edit_valid_region, "editValidRegion")
         camera.button(ui.resetRegionButton, logic.resetValidRegion, "editValidRegion")
 
@@ -46,7 +47,13 @@ class CameraForm:
             titles = ["Load a calibration"]
         paths = list(itertools.takewhile(bool, map(desktop.ask_file, titles)))
         if len(paths) == len(titles):
-            self._logic.loadCalibration(*paths)
+            boxes = self._ui.calibrationWidthBox, self._ui.calibrationHeightBox, self._ui.baselineBox
+            *size, baseline_mm = (box.value for box in boxes)
+            self._logic.loadCalibration(
+                *paths, calibrationSize=size if any(size) else None, baselineMm=baseline_mm or None
+            )
+            for box in boxes:  # Or they would silently apply to the next scope's file.
+                box.value = 0
             # The recording is settled, and the marks need the room.
             self._ui.recordingSection.collapsed = bool(self._logic.source()) and self._logic.calibrationFits()
 
@@ -54,10 +61,9 @@ class CameraForm:
         browse = browse_for_folders if self._ui.boardFoldersBox.checked else browse_for_files
         browse(self._ui.boardLeftPath, self._ui.boardRightPath)
 
-    def _save_calibration(self) -> None:
-        if path := desktop.ask_new_file("Save the calibration", "calibration.yaml"):
-            self._logic.saveCalibration(path)
-            self._camera.status.say(f"Saved {path}.")
+    def _use_one_eye(self) -> None:
+        if desktop.confirm("This drops the right eye from the calibration. To get it back, load that again. Go on?"):
+            self._logic.useOneEye()
 
     def _edit_valid_region(self) -> None:
         paint_on_frame(self._logic, self._logic.editValidRegion())

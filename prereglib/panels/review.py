@@ -12,8 +12,6 @@ _EXPORT_COLUMNS = 3
 
 class ReviewForm:
     def __init__(self, panel: Panel) -> None:
-        from prereglib.scene.logic import SCENE_NOTICE  # It needs the packages, which are there by now.
-
         self._ui, self._logic = ui, logic = panel.ui, panel.logic
 
         overlay = panel.section(ui.overlaySection)
@@ -50,10 +48,9 @@ class ReviewForm:
             self._export_chosen,
             lambda: logic.waitingFor("export") or ("" if self._ticked_kinds() else "Tick what to export."),
         )
-        ui.sceneNoticeLabel.text = SCENE_NOTICE
         export.button(ui.reportButton, self._write_report, "writeReport")
         export.button(ui.saveResultsButton, self._save_results, "saveResults")
-        export.button(ui.exportSceneButton, self._export_scene, "exportScene")
+        export.saver(ui.exportSceneButton, "exportScene", "Save a scene to share", "result.mrb")
 
     def _show_structure(self, row: int, column: int, shown: bool) -> None:
         name = self._logic.structures()[row]
@@ -77,11 +74,6 @@ class ReviewForm:
     def _write_report(self) -> None:
         if path := desktop.ask_new_file("Save the report", "report.html"):
             self._export.run(self._logic.writeReport(path, wait=False), lambda _: desktop.open_in_browser(path))
-
-    def _export_scene(self) -> None:
-        if path := desktop.ask_new_file("Save a scene to share", "result.mrb"):
-            self._logic.exportScene(path)
-            self._export.status.say(f"Saved {path}.")
 
     def _save_results(self) -> None:
         if folder := desktop.ask_empty_folder("Where to save the results", "results"):

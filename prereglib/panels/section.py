@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import slicer
 
 from prereglib.errors import InputError
-from prereglib.panels import tables
+from prereglib.panels import desktop, tables
 from prereglib.panels.controls import choose, offer, silenced, tool_tip
 from prereglib.panels.status import BAD, Status, show_text
 
@@ -97,6 +97,16 @@ class Section:
         button.connect("clicked()", lambda: self.attempt(action))
         if waits:
             self._buttons.append((button, waits, button.toolTip))
+
+    def saver(self, button: Any, call: str, title: str, suggested_name: str) -> None:
+        """`button` asks for a new file, and has the Logic's method `call` write it."""
+
+        def save() -> None:
+            if path := desktop.ask_new_file(title, suggested_name):
+                getattr(self.panel.logic, call)(path)
+                self.status.say(f"Saved {path}.")
+
+        self.button(button, save, call)
 
     def run(self, job: Any, then: Callable[[Any], object] | None = None) -> None:
         """Shows the progress of a job from the Logic; `then` gets its value if it succeeds."""

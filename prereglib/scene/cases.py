@@ -96,7 +96,6 @@ def _put_anatomy(built: Anatomy, models: ModelFile) -> None:
             _put_points(ct_marks.new(role), {name: point.position_mm for name, point in points.items()})
     for curve in built.curves:
         node = _put_points(ct_marks.new_curve(curve.label), curve.points_mm)
-        node.SetCurveTypeToLinear()
         node.GetDisplayNode().SetGlyphScale(1)
 
 

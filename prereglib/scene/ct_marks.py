@@ -24,8 +24,15 @@ def new(role: str) -> Node:
     display = organs.three_d_display(node, colour)
     display.SetSelectedColor(colour)
     display.SetOccludedVisibility(True)
+    straighten(node)
     state.add_node(role, node)
     return node
+
+
+def straighten(node: Node) -> None:
+    """Slicer makes a spline of every curve that it loads. A case joins the same points by straight lines."""
+    if node.IsA("vtkMRMLMarkupsCurveNode") and node.GetCurveTypeAsString(node.GetCurveType()) == "spline":
+        node.SetCurveTypeToLinear()
 
 
 def new_curve(label: str) -> Node:

@@ -158,8 +158,8 @@ def _picture_key() -> str:
 def _look_up(frame: int) -> Shown:
     now, kept = Shown(frame, anatomy.models()), results.of_frame(frame)
     if kept is not None and (result := kept.get()) is not None:
-        found = result.frames[frame]
-        now = Shown(frame, result.anatomy.organs, found.fits, found.radius95_mm, found.targets, result=result)
+        found, targets = result.frames[frame], results.targets(result, frame)
+        now = Shown(frame, result.anatomy.organs, found.fits, found.radius95_mm, targets, result=result)
     digests = placement.digests()
     for organ, fit in placement.starts().get(frame, {}).items():
         if kept is None or kept.basis.placements.get(f"{frame}/{organ}") != digests[f"{frame}/{organ}"]:

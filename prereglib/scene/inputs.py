@@ -61,7 +61,7 @@ def gather() -> SceneInputs:
         volumes.times_s(),
         regions,
         reference,
-        state.digest(source.key(), regions, reference),
+        state.digest(source.key(), camera.rig.digest, regions, reference),
         camera.network.get(),
         check_stereo=settings.get().checkStereo,
         video_is_missing=bool(videos.missing_paths()),

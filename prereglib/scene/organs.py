@@ -24,8 +24,6 @@ from prereglib.scene.state import Node
 
 _FRUSTUM_MM = 30.0
 _CAMERA_COLOURS = {"good": (1.0, 1.0, 1.0), "doubtful": (0.9, 0.62, 0.0)}
-_SHOWS = "PreReg.Shows"
-"""The attribute that says what a node was last filled from, so that it is filled only when that changes."""
 
 
 class OrganNodes(NamedTuple):
@@ -48,7 +46,7 @@ def organ_nodes(organ: str) -> OrganNodes:
     shown = {}
     for name, mesh in models[organ].meshes.items():
         node = shown[name] = state.output(f"model{names.index(name)}", "vtkMRMLModelNode", f"{name} fitted")
-        if needs_filling(node, anatomy.model_file.digest):
+        if state.needs_filling(node, anatomy.model_file.digest):
             node.SetAndObserveMesh(coordinates.ras_surface(mesh))
             display = three_d_display(node, np.divide(colours[name], 255))
             display.SetOpacity(0.4 if name == organ else 1.0)
@@ -62,12 +60,12 @@ def rebuild() -> None:
     models = anatomy.models()
     names = state.digest({organ: list(model.meshes) for organ, model in models.items()}, list(models))
     camera_pose = state.node("cameraPose")
-    if camera_pose is not None and camera_pose.GetAttribute(_SHOWS) != names:
+    if camera_pose is not None and camera_pose.GetAttribute(state.SHOWS) != names:
         numbered = ("model", "pose", "deformation", "variance", "camera", "deformedCT", "browser")
         state.remove(*(node for role, node in state.outputs() if role.startswith(numbered) and role[-4:] != "Data"))
     for organ in models:
         organ_nodes(organ)
-        state.node("cameraPose").SetAttribute(_SHOWS, names)
+        state.node("cameraPose").SetAttribute(state.SHOWS, names)
 
 
 @contextmanager
@@ -88,14 +86,16 @@ def show(models: Mapping[str, OrganModel], fits: Mapping[str, OrganFit], rig: Ri
     for organ, built in anatomy.models().items():
         nodes, fit = organ_nodes(organ), fits.get(organ)
         lost = fit is not None and fit.status == "lost" and organ not in tried
-        if organ in tried:
-            coordinates.set_deformation(nodes.deformation, built.modes, np.array(tried[organ]))
+        if organ in tried:  # With no weights it is as scanned, which a catalog's mean shape is not.
+            weights = np.array(tried[organ])
+            coordinates.set_deformation(nodes.deformation, built.modes, weights if weights.any() else None)
         elif fit is not None and not lost:
             coordinates.set_deformation(nodes.deformation, models[organ].modes, fit.weights)
         else:
             coordinates.set_deformation(nodes.deformation, built.modes, None)
-        coordinates.set_pose(nodes.pose, world_to_camera if fit is None or fit.status == "lost" else fit.ct_to_camera)
-        if needs_filling(nodes.deformation, f"lost: {lost}"):
+        in_place = fit is None or lost or organ in tried
+        coordinates.set_pose(nodes.pose, fit.ct_to_camera if fit and not in_place else world_to_camera)
+        if state.needs_filling(nodes.deformation, f"lost: {lost}"):
             for node in nodes.models.values():
                 node.SetDisplayVisibility(not lost)
     if anatomy.models():
@@ -121,14 +121,6 @@ def ct_doubts() -> list[str]:
     except InputError as error:
         return [str(error)]
     return []
-
-
-def needs_filling(node: Node, source: str) -> bool:
-    """Whether a node shows something other than `source`, which it is from now on taken to show."""
-    stale = node.GetAttribute(_SHOWS) != source
-    if stale:
-        node.SetAttribute(_SHOWS, source)
-    return stale
 
 
 def three_d_display(node: Node, colour: tuple[float, ...] | np.ndarray) -> Node:
@@ -157,7 +149,7 @@ def _show_camera(rig: Rig | None, anchor: OrganFit | None) -> None:
             node.SetDisplayVisibility(False)
         return
     node = state.output("camera", "vtkMRMLModelNode", "Scope")
-    if needs_filling(node, state.digest([(camera.matrix, camera.left_to_eye) for camera in rig.values()])):
+    if state.needs_filling(node, state.digest([(camera.matrix, camera.left_to_eye) for camera in rig.values()])):
         node.SetAndObserveMesh(_frustums(rig))
         three_d_display(node, _CAMERA_COLOURS["good"]).SetLighting(False)
         node.GetDisplayNode().SetLineWidth(2)
@@ -189,7 +181,7 @@ def _show_ct() -> None:
         state.remove(state.node("deformedCT"))
         return
     node = state.output("deformedCT", "vtkMRMLScalarVolumeNode", "Deformed CT", saved=False)
-    if needs_filling(node, state.digest(ct.GetID(), ct.GetMTime(), coordinates.parents_edited(ct))):
+    if state.needs_filling(node, state.digest(ct.GetID(), ct.GetMTime(), coordinates.parents_edited(ct))):
         node.CopyOrientation(ct)
         node.SetAndObserveImageData(ct.GetImageData())
         coordinates.harden(node, coordinates.node_to_world(ct))

@@ -66,7 +66,7 @@ def highlight() -> None:
         return
     node = state.output("nextLandmark", "vtkMRMLMarkupsFiducialNode", "Next landmark", saved=False)
     point_mm = anatomy.landmarks()[name]
-    if organs.needs_filling(node, state.digest(name, point_mm)):
+    if state.needs_filling(node, state.digest(name, point_mm)):
         node.RemoveAllControlPoints()
         coordinates.add_points(node, {name: point_mm})
         node.SetLocked(True)

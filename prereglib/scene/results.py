@@ -7,13 +7,14 @@ import numpy as np
 import slicer
 
 from prereglib.errors import InputError
-from prereglib.io.results import FrameResult, Result
+from prereglib.io.results import FrameResult, Result, Target
 from prereglib.io.results_file import result_from_arrays, result_to_arrays
-from prereglib.scene import state, stored
+from prereglib.scene import coordinates, state, stored
 from prereglib.scene.basis import Basis, subject
 
 _ROWS = "PreReg.Rows"
 _BASIS = "PreReg.Basis"
+_SAME_POINT_MM = 0.01
 
 
 class KeptResult:
@@ -104,7 +105,19 @@ def main() -> Result | None:
 def required() -> Result:
     if (result := main()) is None or not result.frames:
         raise InputError("Register a picture, or track a video.")
+    if moved := _moved_targets(result):
+        raise InputError(f"The target {min(moved)} has been moved. Register or track again.")
+    new, old = registered.basis, tracked.basis
+    corrected = new.serial > old.serial and (new.settings, new.marks) != (old.settings, old.marks)
+    if corrected and registered.get() and tracked.get():
+        raise InputError("A frame has been registered anew since tracking. Track again, so that the result has it.")
     return result
+
+
+def key() -> str:
+    """Changes whenever `main` does."""
+    kept = tracked if tracked.get() else registered
+    return state.digest(asdict(kept.basis), len(result.frames)) if (result := kept.get()) else ""
 
 
 def keep(result: Result, basis: Basis) -> None:
@@ -116,3 +129,21 @@ def of_frame(frame: int) -> KeptResult | None:
     """The newest result that has a frame."""
     having = [kept for kept in (registered, tracked) if (result := kept.get()) and frame in result.frames]
     return max(having, key=lambda kept: kept.basis.serial, default=None)
+
+
+def targets(result: Result, frame: int) -> dict[str, Target]:
+    """A frame's targets, without those that the user has since moved on the CT."""
+    moved = _moved_targets(result)
+    return {name: target for name, target in result.frames[frame].targets.items() if name not in moved}
+
+
+def _moved_targets(result: Result) -> set[str]:
+    if (node := state.node("targets")) is None:
+        return set()
+    names = [node.GetNthControlPointLabel(index).strip() for index in coordinates.placed(node)]
+    then = result.anatomy.targets
+    return {
+        name
+        for name, point_mm in zip(names, coordinates.control_points(node), strict=True)
+        if name in then and np.linalg.norm(point_mm - then[name].position_mm) > _SAME_POINT_MM
+    }

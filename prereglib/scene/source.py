@@ -1,7 +1,7 @@
 """Which pictures the scene uses: a video's files, stills, sequences or live volumes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from prereglib.errors import InputError
 from prereglib.geometry.camera import Rig
@@ -63,12 +63,14 @@ def input_nodes() -> list[Node]:
 
 def key() -> str:
     """Changes with whatever changes the frames."""
-    return state.digest(state.value("source"), camera.rig.digest, [node.GetID() for node in input_nodes()])
+    return state.digest(state.value("source"), eyes(), [node.GetID() for node in input_nodes()])
 
 
 def use(found: Footage, inputs: Mapping[str, Sequence[Node]] | None = None) -> None:
     """`inputs` are each eye's nodes, for frames that are in the scene."""
     old, inputs = footage(), inputs or {}
+    if old and old.size == found.size and {*old.identity, *old.checksums} & {*found.identity, *found.checksums}:
+        found = replace(found, excluded=found.excluded or old.excluded)  # They may hide a patient's name.
     remove_own_pictures(kept=[node for nodes in inputs.values() for node in nodes])
     for eye in EYES:
         state.set_nodes(f"{eye}Input", inputs.get(eye, ()))

@@ -19,6 +19,8 @@ Node = Any
 
 VERSION = "1"
 """Of all that the extension keeps in a scene."""
+SHOWS = "PreReg.Shows"
+"""The attribute that says what a node was last filled from, so that it is filled only when that changes."""
 _DEFAULTS: dict[str, Any] = {
     "settings": {},
     "segmentRoles": {},
@@ -100,6 +102,14 @@ def output(role: str, class_name: str, name: str, *, hidden: bool = False, saved
     if found.GetAttribute(_OUTPUT) != role:  # A sequence's browser overwrites its proxies' attributes.
         found.SetAttribute(_OUTPUT, role)
     return found
+
+
+def needs_filling(node: Node, source: str) -> bool:
+    """Whether a node shows something other than `source`, which it is from now on taken to show."""
+    stale = node.GetAttribute(SHOWS) != source
+    if stale:
+        node.SetAttribute(SHOWS, source)
+    return stale
 
 
 def is_output(candidate: Node) -> bool:

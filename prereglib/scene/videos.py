@@ -89,7 +89,8 @@ def _described(paths: Sequence[str], options: Mapping[str, Any]) -> Footage:
     checksums = [_checksum(path) for path in paths]
     arrangement = [options.get(key) or 0 for key in ("swap_eyes", "right_offset_frames", "ignore_rotation")]
     with open_files(paths, options, camera.rig.get()) as video:
-        identity = [state.digest(checksums, video.size, video.eyes, len(video), arrangement)]
+        layout = video.packing.layout if video.packing else "single"
+        identity = [state.digest(checksums, video.size, video.eyes, len(video), arrangement, layout)]
         return Footage("video", identity, len(video), *video.size, video.eyes, video.fps, paths, checksums, options)
 
 

@@ -25,7 +25,7 @@ def use_stills(volumes: Mapping[str, Sequence[Node]], excluded: Sequence = ()) -
     sizes = {_size(still) for still in stills}
     if len(sizes) > 1:
         raise InputError(f"The pictures differ in size: {', '.join(f'{w}×{h}' for w, h in sorted(sizes))}.")
-    identity = [state.digest(still["left"]) for still in stills]
+    identity = [state.digest(still) for still in stills]
     source.use(Footage("stills", identity, len(stills), *sizes.pop(), list(volumes), excluded=excluded), volumes)
 
 
@@ -35,14 +35,14 @@ def use_sequences(sequences: Mapping[str, Node]) -> None:
         raise InputError(f"The sequences have {counts} items. Each eye needs a sequence of as many pictures.")
     first = _read({eye: node.GetNthDataNode(0) for eye, node in sequences.items()})
     fps = Recording(read_frame, _sequence_times_s(sequences["left"]), _size(first), tuple(first)).fps
-    found = Footage("sequence", [state.digest(first["left"], counts[0])], counts[0], *_size(first), list(first), fps)
+    found = Footage("sequence", [state.digest(first, counts[0])], counts[0], *_size(first), list(first), fps)
     source.use(found, {eye: [node] for eye, node in sequences.items()})
 
 
 def use_live(volumes: Mapping[str, Node]) -> None:
     """Freeze the live volumes' present pictures as frame 0, which is the one to mark."""
     frozen = _read(volumes)
-    found = Footage("live", [state.digest(frozen["left"])], 1, *_size(frozen), list(frozen), DEFAULT_FPS)
+    found = Footage("live", [state.digest(frozen)], 1, *_size(frozen), list(frozen), DEFAULT_FPS)
     source.use(found, {eye: [_new_picture(picture, eye)] for eye, picture in frozen.items()})
     for eye, node in volumes.items():
         state.set_nodes(f"{eye}Live", [node])
@@ -67,7 +67,7 @@ def read_frame(frame: int) -> Images:
     found = source.required()
     if found.kind != "sequence":
         read = _read({eye: state.nodes(f"{eye}Input")[frame] for eye in found.eyes})
-        if state.digest(read["left"]) != found.identity[frame]:  # Its marks and results would be another picture's.
+        if state.digest(read) != found.identity[frame]:  # Its marks and results would be another picture's.
             raise InputError(f"{state.nodes('leftInput')[frame].GetName()} holds another picture now. Choose it again.")
         return read
     sequences = {eye: state.node(f"{eye}Input") for eye in found.eyes}

@@ -47,6 +47,8 @@ def refresh() -> None:
             state.set_value("frame", 0)
         if settings.get().eye not in source.eyes():
             settings.change(eye="left")
+        if (table := state.node("evaluationTable")) is not None and state.needs_filling(table, results.key()):
+            state.remove(table)
         organs.rebuild()
         if footage is not None and footage.kind != "live" and (tracked := results.tracked.get()) is not None:
             timeline.restore(tracked, footage.fps)
@@ -121,8 +123,11 @@ def _on_mark_changed(node: Node) -> None:
             highlight()
 
 
+@observers.logged
 def _on_anatomy_changed(node: Node) -> None:
     with state.changing(), observers.quietly():
+        if node is state.node("targets"):
+            display.show()
         highlight()
 
 

@@ -9,6 +9,7 @@ import prereglib
 from prereglib.errors import InputError
 from prereglib.scene import (
     anatomy,
+    ct_marks,
     display,
     frames,
     lifetime,
@@ -74,6 +75,8 @@ class BaseLogic:
             with watching.editing():
                 if role == "segmentation":
                     state.set_value("segmentRoles", {})
+                for node in listed:
+                    ct_marks.straighten(node)
                 state.set_nodes(role, listed)
 
     def value(self, name: str) -> Any:

@@ -44,7 +44,6 @@ class CameraLogic(PictureLogic):
         right: File | None = None,
         calibrationSize: Sequence[int] | None = None,
         baselineMm: float | None = None,
-        oneEye: bool = False,
     ) -> None:
         """Any format that a case takes. If it stores no picture size, give that or open the pictures first."""
         paths = [absolute(each) for each in (path, right) if each]
@@ -52,8 +51,12 @@ class CameraLogic(PictureLogic):
         stored, footage = stored_calibration(settings.checked(CameraSection, given, "Camera")), source.footage()
         if stored.size is None and footage is not None:
             check_unstated_size(stored, footage.size, "the pictures")
-        rig = stored.rig(footage.size if footage else None)
-        _use({"left": rig["left"]} if oneEye else rig)
+        _use(stored.rig(footage.size if footage else None))
+
+    @needs(idle, camera.required_rig)
+    def useOneEye(self) -> None:
+        """Drop the right eye from the calibration, as `one_eye` does in a case."""
+        _use({"left": camera.required_rig()["left"]})
 
     def calibrationFits(self) -> bool:
         """False only if there are both a calibration and pictures, and they differ in size."""
@@ -139,6 +142,7 @@ class CameraLogic(PictureLogic):
 
 def _use(rig: Rig) -> None:
     with watching.editing():
+        state.remove(state.node("calibrationTable"), state.node("calibrationCoverage"))
         camera.rig.set(rig)
         videos.unpack_again()
 

@@ -116,7 +116,7 @@ class ShapeCatalogLogic(CaseLogic):
         self._try(organ, weights)
 
     def resetShape(self, organ: str | None = None) -> None:
-        """Set every weight to zero."""
+        """Show the organ as it was scanned."""
         self._try(organ, np.zeros(self.modeCount(organ)))
 
     @needs(anatomy.required_file)

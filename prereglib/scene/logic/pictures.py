@@ -108,7 +108,7 @@ class PictureLogic(CaseLogic):
         return state.value("frame")
 
     def showFrame(self, frame: int) -> None:
-        watching.show(_checked(frame))
+        watching.show(_checked(frame), frames.images(_checked(frame)))
 
     def seekFrame(self, frame: int) -> bool:
         """`showFrame` in steps of a few hundredths of a second. Repeat it, with any frame, until it returns True."""

@@ -16,8 +16,8 @@ from prereglib.workflow.export_kinds import EXPORT_KINDS
 if TYPE_CHECKING:
     from prereglib.review.evaluation import Evaluation
 
-_evaluated: list[tuple[Result, int, "Evaluation"]] = []
-"""The last evaluation, with the result that it is of and that one's number of frames."""
+_evaluated: dict[str, "Evaluation"] = {}
+"""The last evaluation, by its result's key."""
 
 
 class ResultLogic(MarkLogic):
@@ -30,7 +30,7 @@ class ResultLogic(MarkLogic):
         if frame is None:
             return display.shown().targets
         kept = results.of_frame(frame)
-        return result.frames[frame].targets if kept and (result := kept.get()) else {}
+        return results.targets(result, frame) if kept and (result := kept.get()) else {}
 
     def status(self, organ: str | None = None) -> str:
         """`good`, `doubtful` or `lost` in the frame shown, or empty if it has no result."""
@@ -56,8 +56,7 @@ class ResultLogic(MarkLogic):
 
     def evaluation(self) -> "Evaluation | None":
         """The library's `Evaluation` of the present result, if `evaluate` has made one."""
-        now = results.main()
-        return next((found for of, count, found in _evaluated if of is now and count == len(of.frames)), None)
+        return _evaluated.get(results.key()) if state.node("evaluationTable") else None
 
     @needs(idle, results.required)
     def writeReport(self, path: File, wait: bool = True) -> Any:
@@ -120,6 +119,8 @@ def _ct() -> Volume:
 
 
 def _keep_evaluation(evaluation: "Evaluation") -> str:
-    _evaluated[:] = [(results.required(), len(results.required().frames), evaluation)]
-    tables.set_rows("evaluationTable", "Evaluation", ("Measure", "Of", "Value"), evaluation.table())
+    _evaluated.clear()
+    _evaluated[results.key()] = evaluation
+    table = tables.set_rows("evaluationTable", "Evaluation", ("Measure", "Of", "Value"), evaluation.table())
+    table.SetAttribute(state.SHOWS, results.key())
     return evaluation.summary()
