@@ -9,19 +9,6 @@ set(EXTENSION_DEPENDS "NA")
 set(EXTENSION_LICENSE_FILE ${CMAKE_CURRENT_SOURCE_DIR}/LICENSE.txt)
 set(EXTENSION_README_FILE ${CMAKE_CURRENT_SOURCE_DIR}/README.md)
 
-# Slicer's catalogue builds from a clone of the public repository, whose address gives the extension's links.
-execute_process(
-  COMMAND git remote get-url origin
-  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
-  OUTPUT_VARIABLE origin OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET
-  )
-if(origin MATCHES "^https://[^@]+$")
-  string(REGEX REPLACE "\\.git$" "" repository "${origin}")
-  set(EXTENSION_HOMEPAGE "${repository}#readme")
-  set(EXTENSION_ICONURL "${repository}/raw/HEAD/PreRegExtension.png")
-  set(EXTENSION_SCREENSHOTURLS "${repository}/raw/HEAD/docs/images/slicer-tracking.jpg")
-endif()
-
 find_package(Slicer REQUIRED)
 include(${Slicer_USE_FILE})
 
