@@ -6,7 +6,6 @@ It runs on slicer-core, which has no views, with the inputs of sweep.py. Figures
 those of its own process and of its worker. Each row starts in a new process.
 """
 
-import argparse
 import os
 import tempfile
 import time
@@ -15,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from sweep import STILL, UHD, apart, clip, made, still
+from sweep import STILL, UHD, apart, chosen_rows, clip, made, still
 
 import prereglib
 
@@ -228,18 +227,10 @@ ROWS = {row.__name__: row for row in (start, build, train, calibrate, register, 
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("rows", metavar="ROW", nargs="*", help=", ".join(ROWS))
-    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the inputs under this folder, for next time")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = (options.keep or Path(scratch)).absolute() / "sweep"
-        folder.mkdir(parents=True, exist_ok=True)
-        os.environ["PREREG_CACHE_DIR"] = str(folder / "cache")
-        os.chdir(folder)
+    with chosen_rows(__doc__, ROWS, ROWS.values()) as rows:
         print(f"{'':56}{'Slicer':>9}{'worker':>9}{'library':>9}")
-        for name in options.rows or ROWS:
-            apart(ROWS[name])
+        for row in rows:
+            apart(row)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ Each row runs in a fresh process, on the phantom. `CPU s` is that of Slicer's pr
 `first` and `hour` take minutes, and run only when named.
 """
 
-import argparse
 import os
 import sys
 import tempfile
@@ -16,7 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
-from sweep import HD, UHD, apart, made
+from sweep import UHD, apart, chosen_rows, clip, made
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
@@ -115,12 +114,8 @@ def slicer_session(title):
     assert not {"numba", "torch"} & set(sys.modules)
 
 
-def usual_clip():
-    return made("clip-300", "looped", clip=made("clip", "phantom", frames=30, **HD), frames=300, masks_every=10)
-
-
 def first():
-    case = usual_clip()
+    case = clip(300).parent
     with tempfile.TemporaryDirectory() as empty:
         os.environ["NUMBA_CACHE_DIR"] = empty
         with slicer_session("The first run, which compiles") as (watch, _):
@@ -128,7 +123,7 @@ def first():
 
 
 def usual():
-    case, board = usual_clip(), made("board-300", "board_clip", views=30, frames=300).absolute()
+    case, board = clip(300).parent, made("board-300", "board_clip", views=30, frames=300).absolute()
     with slicer_session("300 frames of 1280×1024 stereo") as (watch, folder):
         user = watch.user
         watch.register_and_track(case)
@@ -184,16 +179,9 @@ ROWS = {row.__name__: row for row in (usual, uhd, mesh, first, hour)}
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("rows", metavar="ROW", nargs="*", default=["usual", "uhd", "mesh"], help=", ".join(ROWS))
-    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the inputs under this folder, for next time")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = (options.keep or Path(scratch)).absolute() / "sweep"
-        folder.mkdir(parents=True, exist_ok=True)
-        os.chdir(folder)
-        for name in options.rows:
-            apart(ROWS[name])
+    with chosen_rows(__doc__, ROWS, (usual, uhd, mesh)) as rows:
+        for row in rows:
+            apart(row)
 
 
 if __name__ == "__main__":

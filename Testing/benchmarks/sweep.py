@@ -305,20 +305,27 @@ DEFAULT_ROWS = (start, demo, build, train, register, track, video, calibrate, ex
 ROWS = {row.__name__: row for row in (*DEFAULT_ROWS, hour, cohort, workers, labels)}
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("rows", metavar="ROW", nargs="*", help=", ".join(ROWS))
+@contextmanager
+def chosen_rows(description, rows, default):
+    """The rows that the command line names, to be run in the folder of inputs."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("rows", metavar="ROW", nargs="*", help=", ".join(rows))
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the inputs under this folder, for next time")
     options = parser.parse_args()
-    if unknown := set(options.rows) - ROWS.keys():
+    if unknown := set(options.rows) - rows.keys():
         parser.error(f"there is no row {min(unknown)}")
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.keep or Path(scratch)).absolute() / "sweep"
         folder.mkdir(parents=True, exist_ok=True)
         os.environ["PREREG_CACHE_DIR"] = str(folder / "cache")
         os.chdir(folder)
+        yield [rows[name] for name in options.rows] or default
+
+
+def main():
+    with chosen_rows(__doc__, ROWS, DEFAULT_ROWS) as rows:
         print(f"{'':68}{'wall s':>9}{'CPU s':>9}{'system s':>9}{'peak MB':>9}")
-        for row in [ROWS[name] for name in options.rows] or DEFAULT_ROWS:
+        for row in rows:
             row()
 
 
