@@ -11,7 +11,9 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from prereglib.catalog.model import Catalog, OrganModel
+from prereglib.geometry.camera import Camera
 from prereglib.geometry.mesh import Mesh
+from prereglib.geometry.silhouette import silhouette
 from prereglib.io.atomic import atomic_path
 
 TILE_PX = 200
@@ -19,6 +21,10 @@ SHEET_SHAPES, SHEET_COLUMNS = 56, 8
 COLOURS = colormaps["viridis"]
 FROM_THE_FRONT = np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])
 """LPS to right, down and away, with the head at the top."""
+TUMOUR, HEALTHY = (255, 130, 220), (205, 205, 205)
+_FAR = 1e6
+_PARALLEL_VIEW = Camera(TILE_PX, TILE_PX, np.diag([_FAR, _FAR, 1]))
+"""Sees a point (x, y, z + `_FAR`) at the pixel (x, y)."""
 
 
 def write_catalog_pictures(folder: str | Path, model: OrganModel) -> list[Path]:
@@ -64,34 +70,37 @@ def variance_figure(catalog: Catalog) -> Figure:
 def _sheet(model: OrganModel, weights: np.ndarray, captions: Sequence[str], title: str, own_scales: bool) -> Figure:
     """Shapes coloured by their displacement. With `own_scales`, each is coloured up to its own largest."""
     rest = model.surface
-    tissue = model.modes.embed(rest.vertices_mm)
-    shapes_mm = np.array([tissue.at(row) for row in weights])
-    moved_mm = np.linalg.norm(shapes_mm - rest.vertices_mm, axis=2)
+    tissue = {name: model.modes.embed(mesh.vertices_mm) for name, mesh in model.meshes.items()}
+    # The organ and its tumours set the frame and the scale. A vessel may run far out of both.
+    framed = model.name, *model.tumours
+    shapes_mm = np.array([np.vstack([tissue[name].at(row) for name in framed]) for row in weights])
+    moved_mm = np.linalg.norm(shapes_mm - np.vstack([model.meshes[name].vertices_mm for name in framed]), axis=2)
     tops_mm = np.maximum(
         moved_mm.max(axis=1) if own_scales else np.full(len(weights), np.quantile(moved_mm, 0.99)), 1e-6
     )
     seen_mm = shapes_mm @ FROM_THE_FRONT.T
     low, high = seen_mm.min(axis=(0, 1)), seen_mm.max(axis=(0, 1))
 
-    def to_tile(points_mm: np.ndarray) -> Mesh:
+    def in_tile_px(points_mm: np.ndarray) -> np.ndarray:
         scale = 0.86 * TILE_PX / (high - low)[:2].max()
-        return Mesh(
-            (points_mm @ FROM_THE_FRONT.T - (low + high) / 2) * scale + [TILE_PX / 2, 0.55 * TILE_PX, 0], rest.faces
-        )
+        return (points_mm @ FROM_THE_FRONT.T - (low + high) / 2) * scale + [TILE_PX / 2, 0.55 * TILE_PX, 0]
 
-    outline = cv2.findContours(
-        (_draw(to_tile(rest.vertices_mm), np.zeros(len(tissue))).min(axis=2) < 255).astype(np.uint8),
-        cv2.RETR_EXTERNAL,
-        cv2.CHAIN_APPROX_NONE,
-    )[0]
+    def covered(name: str, points_mm: np.ndarray) -> np.ndarray:
+        return silhouette(model.meshes[name], in_tile_px(points_mm) + np.array([0, 0, _FAR]), _PARALLEL_VIEW)
+
+    outlines = [line for name in framed for line in _outlines(covered(name, model.meshes[name].vertices_mm))]
     rows = -(-len(weights) // SHEET_COLUMNS)
     sheet = np.full((rows * TILE_PX, SHEET_COLUMNS * TILE_PX, 3), 255, np.uint8)
     figure = Figure((SHEET_COLUMNS * TILE_PX / 100, rows * TILE_PX / 100 + 1.1), layout="constrained")
     axes = figure.subplots()
     for index, caption in enumerate(captions):
         top, left = TILE_PX * np.array(divmod(index, SHEET_COLUMNS))
-        tile = _draw(to_tile(shapes_mm[index]), moved_mm[index] / tops_mm[index])
-        sheet[top : top + TILE_PX, left : left + TILE_PX] = cv2.drawContours(tile, outline, -1, (213, 94, 0))
+        surface = Mesh(in_tile_px(shapes_mm[index, : len(rest.vertices_mm)]), rest.faces)
+        tile = _draw(surface, moved_mm[index, : len(rest.vertices_mm)] / tops_mm[index])
+        for name in sorted(model.structures, key=lambda name: name in model.tumours):
+            mask = covered(name, tissue[name].at(weights[index]))
+            _show_through(tile, mask, TUMOUR if name in model.tumours else HEALTHY)
+        sheet[top : top + TILE_PX, left : left + TILE_PX] = cv2.drawContours(tile, outlines, -1, (213, 94, 0))
         text = f"{caption}, {moved_mm[index].max():.1f} mm"
         axes.text(left + TILE_PX / 2, top + 4, text, ha="center", va="top", size=9, parse_math=False)
     # Matplotlib needs over 100 bytes for each pixel of one picture, so the sheet goes in row by row.
@@ -99,11 +108,21 @@ def _sheet(model: OrganModel, weights: np.ndarray, captions: Sequence[str], titl
         axes.imshow(band, extent=(0, sheet.shape[1], (row + 1) * TILE_PX, row * TILE_PX))
     axes.set(xlim=(0, sheet.shape[1]), ylim=(len(sheet), 0))
     axes.set_axis_off()
-    axes.set_title(f"{model.name} from the front: {title}. The orange outline is the CT's.", parse_math=False)
+    key = " Seen through the organ, tumours are pink and other structures grey." if model.structures else ""
+    axes.set_title(f"{model.name} from the front: {title}. Orange outlines are the CT's.{key}", parse_math=False)
     scale = ScalarMappable(Normalize(0, 1 if own_scales else tops_mm[0]), COLOURS)
     label = "Displacement, as a share of each shape's largest" if own_scales else "Displacement (mm)"
     figure.colorbar(scale, ax=axes, location="bottom", label=label, shrink=0.3, fraction=0.1 / rows, pad=0.05 / rows)
     return figure
+
+
+def _outlines(mask: np.ndarray) -> Sequence[np.ndarray]:
+    return cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
+
+
+def _show_through(tile: np.ndarray, mask: np.ndarray, colour: tuple[int, int, int]) -> None:
+    tile[mask] = 0.35 * tile[mask] + 0.65 * np.array(colour)
+    cv2.drawContours(tile, _outlines(mask), -1, colour)
 
 
 def _draw(mesh: Mesh, values: np.ndarray) -> np.ndarray:
