@@ -62,3 +62,27 @@ def test_a_path_that_the_output_cannot_encode_is_still_printed(tmp_path):
     done = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
     assert (done.returncode, done.stderr) == (0, b"")
     assert done.stdout.decode("cp1252").strip().endswith(r"Fälle \u809d\u81d3")
+
+
+@pytest.mark.parametrize("command", ["model", "run", "check", "train"])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("liver.ply", b"ply\nformat ascii 1.0\n"), ("ct.nii.gz", b"\x1f\x8b\x08\0"), ("left.mp4", bytes(2**21))],
+    ids=["mesh", "volume", "video"],
+)
+def test_data_in_place_of_a_case_is_answered_with_what_is_needed(tmp_path, command, name, content):
+    if command == "train":
+        pytest.importorskip("torch")
+    (tmp_path / name).write_bytes(content)
+    output = [] if command == "check" else ["-o", str(tmp_path / "out.safetensors")]
+    done = CliRunner().invoke(main, [command, str(tmp_path / name), *output])
+    assert done.exit_code == 1
+    assert f"{name} is not a case file; give a .toml file" in done.output
+
+
+def test_calibrating_from_the_folder_above_the_eyes_says_what_to_give(tmp_path):
+    command = ["calibrate", str(tmp_path), "--board", "9x6", "--square", "4", "-o", str(tmp_path / "scope.yaml")]
+    assert "give the folder that they are in" in CliRunner().invoke(main, command).stderr
+    for eye in ("Right", "Left"):
+        (tmp_path / eye).mkdir()
+    assert f"left first: {tmp_path / 'Left'} and {tmp_path / 'Right'}" in CliRunner().invoke(main, command).stderr

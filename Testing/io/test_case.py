@@ -48,6 +48,8 @@ def test_windows_paths_and_line_ends_name_the_same_file(folder, path):
         (ANATOMY + "[camera]\ncalibration = 'data/new.yaml'\nposes = 'data'", "is not a file"),
         (ANATOMY + "[video]\nleft = 'data'", r"\[camera\] with its calibration is missing"),
         (ANATOMY + "meshes = ['a.stl', 'b.stl']", r"anatomy\.meshes: .*a name, as in \{ kidney ="),
+        (VIDEO + "[annotations]\nframe = 0", r"line 8: write \[\[annotations\]\]"),
+        (VIDEO + "[annotations]\nframe = 0\n[annotations]\nframe = 1", r"line 8: write \[\[annotations\]\]"),
         (CAMERA, "anatomy is missing"),
         ("version = 2\n[new]", "format version 2"),
         ("[anatomy]\norgan = kidney", "not valid TOML.*line 2"),

@@ -166,6 +166,8 @@ def test_an_interrupted_run_keeps_its_frames_and_resumes(case, out, tmp_path):
     with (tmp_path / "partial/frames.bin").open("ab") as journal:
         journal.write(b"half a record")
     assert list(prereglib.load_result(tmp_path / "partial").frames) == list(range(8))
+    for command in (["export", tmp_path, "targets", "-o", tmp_path / "export"], ["evaluate", tmp_path]):
+        assert f"to resume, or give {tmp_path / 'partial'} for" in prereg(*command).stderr
 
     counts = []
     prereglib.run_case(case, tmp_path, progress=lambda step, done, total: step == "Tracking" and counts.append(done))
@@ -266,7 +268,7 @@ def test_labels_show_what_is_visible(exported, kidney_clip):
     [
         (["overlay"], "--case"),
         (["ct"], "--ct"),
-        (["poses", "--frames", "5-99"], "has no result"),
+        (["poses", "--frames", "5-99"], "frame 12 has no result; the result holds frames 0-11"),
         (["poses", "--frames", "x"], "not a frame"),
     ],
 )

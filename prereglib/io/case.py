@@ -172,7 +172,23 @@ def load_case(path: str | Path) -> Case:
 
 def read_case_tables(path: str | Path) -> dict[str, Any]:
     """A case file's content, not yet validated."""
-    text = read_settings(Path(path))
+    path = Path(path)
+    try:
+        return _parse(path)
+    except InputError:
+        if not path.is_file() or path.suffix.lower() in (".toml", ".txt"):
+            raise
+        raise InputError(
+            f"{path} is not a case file; give a .toml file that names your meshes or segmentation under [anatomy], "
+            "and any recording under [video] or [images]. `prereg demo -o demo` writes one to copy, demo/case/case.toml"
+        ) from None
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    text = read_settings(path)
+    if heading := re.search(r"^[ \t]*\[[ \t]*annotations[ \t]*\]", text, re.MULTILINE):
+        line = text.count("\n", 0, heading.start()) + 1
+        raise InputError(f"{path}, line {line}: write [[annotations]], with double brackets, above each annotation")
     if any(line.count(".") > 1000 for line in re.findall(r"^[^=\n]*", text, re.MULTILINE)):
         raise InputError(f"{path} is nested too deeply")  # The parser's time grows with the square of a key's parts.
     try:

@@ -73,6 +73,12 @@ class Result:
         """The resection margin that the case asked to have drawn."""
         return self.settings.get("output", {}).get("margin_mm", 0.0)
 
+    @property
+    def corrections(self) -> list[int]:
+        """A video's marked frames after the first. The track may step at each."""
+        records = self.frames.records
+        return records["frame"][records["marked"] > 0].tolist()[1:] if self.kind == "video" else []
+
     def organ_of(self, structure: str) -> str:
         for organ, model in self.anatomy.organs.items():
             if structure in model.meshes:
@@ -110,8 +116,14 @@ class Result:
         return silhouette(self.anatomy.organs[organ].meshes[name], vertices_mm, camera)
 
     def check_frame(self, frame: int) -> None:
-        if frame not in self.frames:
-            raise InputError(f"frame {frame} has no result; {len(self.frames)} of {self.frame_count} frames have one")
+        if frame in self.frames:
+            return
+        if not self.frames:
+            raise InputError(f"frame {frame} has no result; no frame has been registered")
+        first, last = min(self.frames), max(self.frames)
+        some = "" if len(self.frames) == last - first + 1 else f"{len(self.frames)} of the "
+        held = f"{some}frames {first}-{last}" if last > first else f"only frame {first}"
+        raise InputError(f"frame {frame} has no result; the result holds {held}")
 
     def check_recording(self, recording: "Recording") -> None:
         """Refuse a recording that this result did not come from, since an overlay on it would mislead."""

@@ -18,6 +18,8 @@ from prereglib.io.results_folder import undo_interrupted_swap
 from prereglib.registration.result import LandmarkResidual, LineResidual, Rival
 
 RESULT_NAME = "result.npz"
+PARTIAL_NAME = "partial"
+"""The folder, under the output folder, of an unfinished run."""
 JOURNAL_NAME = "frames.bin"
 """Beside the result of an unfinished run: all its frames' records, in the order in which they were found."""
 _FORMAT, _VERSION = "PreRegExtension result", 1
@@ -114,6 +116,11 @@ def load_result(path: str | Path) -> Result:
         undo_interrupted_swap(path)
         path /= RESULT_NAME
     if not path.is_file():
+        if path.name == RESULT_NAME and ((partial := path.with_name(PARTIAL_NAME)) / RESULT_NAME).is_file():
+            raise InputError(
+                f"the run into {path.parent} has not finished; if it was interrupted, repeat its `prereg run` command "
+                f"to resume, or give {partial} for the frames done so far"
+            )
         raise InputError(f"{path} does not exist; give the folder that `prereg run` wrote")
     try:
         result = result_from_arrays(read_arrays(path))

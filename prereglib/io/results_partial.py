@@ -8,7 +8,7 @@ from typing import BinaryIO, Self, TextIO
 from prereglib.errors import InputError
 from prereglib.io.atomic import write_bytes, write_text
 from prereglib.io.results import FrameResult, Result
-from prereglib.io.results_file import JOURNAL_NAME, RESULT_NAME, load_result, save_result
+from prereglib.io.results_file import JOURNAL_NAME, PARTIAL_NAME, RESULT_NAME, load_result, save_result
 from prereglib.io.results_tables import target_rows, write_rows, write_targets
 
 _KEY_NAME = "inputs.key"
@@ -24,7 +24,7 @@ class PartialRun:
     """
 
     def __init__(self, output: Path, key: str) -> None:
-        self.folder, self._key, self._stack = output / "partial", key, ExitStack()
+        self.folder, self._key, self._stack = output / PARTIAL_NAME, key, ExitStack()
         self._files: tuple[BinaryIO, TextIO] | None = None
         if not (self.folder / _KEY_NAME).exists() and any((self.folder / name).exists() for name in _NAMES):
             raise InputError(f"{self.folder} is not from an earlier run and would be overwritten; move it away")

@@ -49,8 +49,15 @@ def open_source(path: Path, fps: float | None = None, ignore_rotation: bool = Fa
 def picture_files(folder: Path) -> list[Path]:
     """The pictures in a folder, in the order of the numbers in their names."""
     files = [file for file in folder.iterdir() if file.suffix.lower() in SUFFIXES and not file.name.startswith(".")]
-    if not 0 < len(files) <= limits.FRAMES:
-        raise InputError(f"{folder} holds {len(files)} pictures; it needs 1 to {limits.FRAMES}")
+    if not files:
+        eyes = [path for eye in ("left", "right") for path in folder.iterdir() if path.stem.lower() == eye]
+        if len(eyes) == 2:
+            raise InputError(f"{folder} holds no pictures itself; give both eyes, left first: {eyes[0]} and {eyes[1]}")
+        raise InputError(
+            f"{folder} holds no PNG, JPEG, BMP or TIFF pictures; give the folder that they are in, or a video file"
+        )
+    if len(files) > limits.FRAMES:
+        raise InputError(f"{folder} holds {len(files):,} pictures; the limit is {limits.FRAMES:,}")
     series = {re.sub(r"\d+", "#", file.name.lower()): file.name for file in sorted(files)}
     if 1 < len(series) < len(files):
         first, second, *_ = series.values()
