@@ -101,6 +101,13 @@ def test_names_in_any_script_can_be_told_apart_in_the_caption():
     assert np.array_equal(caption("a\N{COMBINING DIAERESIS}"), caption("ä"))
 
 
+def test_the_caption_gives_the_radius_to_the_position_and_not_to_the_margin():
+    style = replace(PLAIN, margin_mm=5)
+    expected = overlay(style).draw(TISSUE, "left", fits(), {"tumour": 2.3})
+    write_caption(expected, [("organ: good", (255, 255, 255)), ("tumour: position ± 2.3 mm; margin 5 mm", GREEN)])
+    assert np.array_equal(overlay(replace(style, caption=True)).draw(TISSUE, "left", fits(), {"tumour": 2.3}), expected)
+
+
 def test_a_caption_is_cut_off_by_a_small_picture():
     picture = np.zeros((20, 40, 3), np.uint8)
     write_caption(picture, [("a name that is far too long", GREEN)] * 3)

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 from phantom_result import rigid_result
 
+from prereglib.cli.run import echo_result
 from prereglib.io.pictures import read_picture
-from prereglib.io.results import Result
+from prereglib.io.results import Result, Target
 from prereglib.registration.result import LandmarkResidual
 from prereglib.review.charts import status_strip
 from prereglib.review.report import key_frames, write_report
@@ -72,6 +73,30 @@ def test_what_lies_outside_the_valid_region_is_not_shown(report):
     jpeg = base64.b64decode(Page(report.read_text(encoding="utf-8")).links[0].split(",")[1])
     picture = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE)
     assert picture[352:].max() < 5 < picture[300:330].mean()
+
+
+def test_the_least_certain_targets_are_plotted_and_the_page_says_so(kidney_clip, tmp_path):
+    tracked = rigid_result(kidney_clip)
+    point, names = next(iter(tracked.anatomy.targets.values())), [f"target-{number}" for number in range(8)]
+    result = replace(tracked, anatomy=replace(tracked.anatomy, targets=dict.fromkeys(names, point)))
+    targets = {name: Target(np.zeros(3), radius_mm, "good") for radius_mm, name in enumerate(names, 1)}
+    result.frames.add(replace(tracked.frames[0], targets=targets))
+    write_report(tmp_path / "report.html", result)
+    html = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert sorted(re.findall(r"<title>(target-\d)", html)) == names[2:]
+    assert "6 least certain of 8 targets" in html
+
+
+def test_corrections_are_listed_and_marked_in_the_plot(kidney_clip, tmp_path, capsys):
+    result = rigid_result(kidney_clip)
+    for frame in (2, 5, 9):
+        result.frames.add(replace(result.frames[frame], marked=True))
+    write_report(tmp_path / "report.html", result)
+    text = Page((tmp_path / "report.html").read_text(encoding="utf-8")).text
+    assert "Corrections (later marked frames)|5, 9|" in text
+    assert re.findall(r"correction at frame (\d+)", text) == ["5", "9"]
+    echo_result(result, tmp_path)
+    assert "Corrections (later marked frames): 5, 9\n" in capsys.readouterr().out
 
 
 def test_one_lost_frame_in_an_hour_is_shown():

@@ -45,6 +45,7 @@ def test_a_batch_finishes_past_a_broken_case_and_reruns_only_what_changed(liver_
         rows = list(csv.DictReader(file))
     assert [row["outcome"] for row in rows] == ["done", "failed", "done"]
     assert rows[0]["case"] == "'=P01"
+    assert sum(float(rows[0][f"share_{status}"]) for status in ("good", "doubtful", "lost")) == pytest.approx(1, 0.01)
     assert (out / "=P01/targets.csv").read_bytes() == (out / rows[2]["case"] / "targets.csv").read_bytes()
     assert not any(b"Quixotica" in path.read_bytes() for path in out.rglob("*.*") if path.is_file())
 

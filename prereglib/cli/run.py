@@ -49,6 +49,8 @@ def echo_result(result: "Result", folder: Path) -> None:
             click.echo(f"{organ}: {', '.join(f'{count} {status}' for status, count in counts.items() if count)}")
         else:
             click.echo(f"{organ}: {result.anatomy.organs[organ].modes.mode_count} modes")
+    if corrections := result.corrections:
+        click.echo(f"Corrections (later marked frames): {', '.join(map(str, corrections))}")
     found = {"Targets": "targets.csv", "Overlay": "overlay*.*"} if result.frames else {"Model": "model.npz"}
     for label, pattern in (found | {"Report": "report.html"}).items():
         if path := min(folder.glob(pattern), default=None):

@@ -1,6 +1,6 @@
 """The report's charts over frames, as SVG. A plotting library would take longer to import than a run can spare."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import cycle, pairwise
 from xml.etree.ElementTree import Element
 
@@ -11,6 +11,7 @@ from prereglib.review.page import tag
 
 _WIDTH, _LEFT, _RIGHT, _BINS = 960, 56, 940, 442
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#1c2229", "#e69f00")
+_GREY = "#6b7480"
 _DASHES = ("none", "7 3", "2 3", "9 3 2 3", "none")
 
 
@@ -29,7 +30,9 @@ def status_strip(name: str, frames: np.ndarray, codes: np.ndarray, frame_count: 
     return _chart(f"Status of {name} in each frame", 28, frame_count, empty, *stretches)
 
 
-def line_chart(title: str, frames: np.ndarray, series_mm: Mapping[str, np.ndarray], frame_count: int) -> Element:
+def line_chart(
+    title: str, frames: np.ndarray, series_mm: Mapping[str, np.ndarray], frame_count: int, corrections: Sequence[int]
+) -> Element:
     """Lengths over the recording, with gaps where they are unknown. Frames that share a column show the largest."""
     binned = {name: _binned(frames, values, frame_count) for name, values in series_mm.items()}
     highest_mm = max(np.nan_to_num(values).max() for _, values in binned.values())
@@ -47,8 +50,16 @@ def line_chart(title: str, frames: np.ndarray, series_mm: Mapping[str, np.ndarra
         steps = [f"L{x} {y:.1f}" if joined else f"M{x} {y:.1f}h0" for x, y, joined in zip(xs, ys, [False, *known])]  # noqa: B905
         pen = {"stroke": colour, "stroke_dasharray": dashes, "stroke_width": 2, "stroke_linecap": "round"}
         marks.append(tag("path", tag("title", name), d="".join(np.array(steps)[known]), fill="none", **pen))
-        keys.append(tag("span", tag("svg", tag("path", d="M1 5h28", **pen), viewBox="0 0 30 10"), name, class_="key"))
+        keys.append(_key(name, tag("path", d="M1 5h28", **pen)))
+    for frame, x in zip(corrections, _x(np.add(corrections, 0.5), frame_count), strict=True):
+        marks.append(tag("path", tag("title", f"correction at frame {frame}"), d=f"M{x} {top}V{bottom}", stroke=_GREY))
+    if corrections:
+        keys.append(_key("correction: the track restarts from your marks", tag("path", d="M15 0v10", stroke=_GREY)))
     return tag("figure", tag("h3", title), _chart(title, bottom, frame_count, *marks), tag("figcaption", *keys))
+
+
+def _key(name: str, sample: Element) -> Element:
+    return tag("span", tag("svg", sample, viewBox="0 0 30 10"), name, class_="key")
 
 
 def _binned(frames: np.ndarray, values: np.ndarray, frame_count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -200,9 +200,9 @@ class Overlay:
         self, fits: Mapping[str, OrganFit], shown: Iterable[str], radii_mm: Mapping[str, float]
     ) -> dict[str, str]:
         rows = {organ: fit.status if fit.status == "good" else fit.status.upper() for organ, fit in fits.items()}
-        margin = f"margin {self.style.margin_mm:g} mm, " if self.style.margin_mm else ""
+        margin = f"; margin {self.style.margin_mm:g} mm" if self.style.margin_mm else ""
         tumours = [name for name in shown if name in self._tumours and name in radii_mm][:6]
-        return rows | {name: f"{margin}± {radii_mm[name]:.1f} mm" for name in tumours}
+        return rows | {name: f"position ± {radii_mm[name]:.1f} mm{margin}" for name in tumours}
 
 
 def tool_mask(picture: np.ndarray, tool_colours: np.ndarray) -> np.ndarray:

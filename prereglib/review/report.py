@@ -72,6 +72,8 @@ def _overview(result: Result) -> Content:
     rows: list[list[Content]] = [[unit, f"{len(result.frames)} of {result.frame_count} done, {eyes}"]]
     for organ, counts in status_counts(result).items():
         rows.append([organ, tag("div", *(_badge(status, str(count)) for status, count in counts.items() if count))])
+    if corrections := result.corrections:
+        rows.append(["Corrections (later marked frames)", ", ".join(map(str, corrections))])
     return table((), rows)
 
 
@@ -132,13 +134,16 @@ def _uncertainty(result: Result) -> Content:
         known = radii[np.isfinite(radii)]
         figures = (np.median(known), known.max()) if len(known) else (None, None)
         rows.append([name, *map(_number, figures), str(len(known))])
-    charted = dict(list(radii_mm.items())[:_CHARTED_TARGETS])
+    least_certain = sorted(radii_mm, key=lambda name: -np.nan_to_num(radii_mm[name]).max())[:_CHARTED_TARGETS]
+    charted, title = {name: radii_mm[name] for name in least_certain}, "95% radius"
+    if len(charted) < len(radii_mm):
+        title += f" of the {len(charted)} least certain of {len(radii_mm)} targets"
     return section(
         "Uncertainty",
         "Each target should lie within this radius of its reported position 95% of the time. "
         "It is the fit's own estimate, not a measured error.",
         table(["Target", "Median radius", "Largest radius", "Frames"], rows),
-        line_chart("95% radius", records["frame"], charted, result.frame_count)
+        line_chart(title, records["frame"], charted, result.frame_count, result.corrections)
         if charted and result.kind == "video"
         else None,
     )
@@ -150,7 +155,8 @@ def _evaluation(result: Result, evaluation: Evaluation) -> Content:
         parts += [tag("h3", title), table((), (row[1:] for row in rows))]
     if evaluation.targets and len(errors_mm := evaluation.targets.by_frame_mm) > 1 and result.kind == "video":
         series_mm = {"mean over the targets": np.array(list(errors_mm.values()))}
-        parts.insert(2, line_chart("3D error", np.array(list(errors_mm)), series_mm, result.frame_count))
+        chart = line_chart("3D error", np.array(list(errors_mm)), series_mm, result.frame_count, result.corrections)
+        parts.insert(2, chart)
     return section("Evaluation", "", *parts, *(tag("p", note) for note in evaluation.notes))
 
 

@@ -15,9 +15,9 @@ from prereglib.review.page import Content, section, table, tag, write_page
 _HEADINGS = {
     "kind": "Kind",
     "frames": "Frames",
-    "good": "Share good",
-    "doubtful": "Share doubtful",
-    "lost": "Share lost",
+    "share_good": "Share good",
+    "share_doubtful": "Share doubtful",
+    "share_lost": "Share lost",
     "radius95_mm": "Mean radius95 (mm)",
     "landmark_residual_px": "Landmark fit (px)",
     "line_residual_px": "Line fit (px)",
@@ -34,7 +34,7 @@ def cohort_figures(result: Result) -> dict[str, object]:
     """A case's row. A frame counts with its worst organ's status."""
     records = result.frames.records
     radii_mm, worst = records["target_radius95_mm"], records["status"].max(axis=1)
-    samples = {status: worst == code for code, status in enumerate(STATUSES)} | {
+    samples = {f"share_{status}": worst == code for code, status in enumerate(STATUSES)} | {
         "radius95_mm": radii_mm[np.isfinite(radii_mm)],
         "landmark_residual_px": [residual.distance_px for residual in result.landmarks if residual.used],
         "line_residual_px": [residual.distance_px for residual in result.lines],
