@@ -2,15 +2,24 @@ import ast
 import re
 from pathlib import Path
 
+import pytest
+
 from prereglib.io import case
 
 ROOT = Path(__file__).parents[2]
 
 
-def test_every_key_is_documented():
-    page = (ROOT / "docs/case-file.md").read_text(encoding="utf-8")
-    sections = [case.Case, case.CameraSection, case.VideoSection, case.ImagesSection, case.AnnotationEntry]
-    sections += [case.OutputSection, case.RegistrationSettings, case.TrackingSettings]
+@pytest.mark.parametrize(
+    ("name", "sections"),
+    [
+        ("case-file.md", [case.Case, case.CameraSection, case.VideoSection, case.ImagesSection]),
+        ("case-file.md", [case.AnnotationEntry, case.RegistrationSettings]),
+        ("tracking.md", [case.TrackingSettings]),
+        ("outputs.md", [case.OutputSection]),
+    ],
+)
+def test_every_key_is_documented(name, sections):
+    page = (ROOT / "docs" / name).read_text(encoding="utf-8")
     keys = {key for section in sections for key in section.model_fields}
     assert keys - set(re.findall(r"`\[*(\w+)\]*`", page)) == set()
 
