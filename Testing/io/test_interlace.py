@@ -45,6 +45,7 @@ def test_each_frame_shows_the_moment_of_its_top_field(tmp_path, name, how):
     rig = {"left": scope()["left"].scaled(320, 240)}
     with open_recording(case_with(tmp_path, rig, video={"left": name})) as recording:
         assert max(difference(recording.frame(i)["left"], moment(2 * i)) for i in (4, 0, 5)) < 4.5
+        assert "interlaced" in recording.notes[0]
 
 
 def test_rows_that_are_two_eyes_stay_apart_in_a_file_flagged_as_interlaced(tmp_path):
