@@ -1,5 +1,6 @@
 import re
 import sys
+from contextlib import suppress
 
 import pytest
 import slicer
@@ -7,6 +8,10 @@ from slicer_host import pythonqt
 from slicer_host.application import Application
 from slicer_host.user import User
 from vtkmodules.vtkCommonCore import vtkOutputWindow, vtkStringOutputWindow
+
+# PyTorch's CUDA build loads Triton to train, whose LLVM crashes if Mesa's, which draws the views, came first.
+with suppress(ImportError):
+    import triton  # noqa: F401
 
 
 @pytest.fixture(scope="session")

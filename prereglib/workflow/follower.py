@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from prereglib.io.frame_table import STATUSES
 from prereglib.io.results import FrameResult, Result
@@ -18,6 +19,9 @@ from prereglib.workflow.locate import Locator
 from prereglib.workflow.stills import forget_residuals, register_organ
 from prereglib.workflow.timing import timed
 
+_BLAS = ThreadpoolController().select(user_api="blas")
+"""Held to one thread while following. Waking its pool for such small solves stalls a keyframe for 80 ms."""
+
 
 class Follower:
     """Starts on one frame: organs that are marked there are registered, and the others go on from `result`.
@@ -26,6 +30,7 @@ class Follower:
     own recording, say so by `recorded`: an organ that is out of sight is then known by its last good frame.
     """
 
+    @_BLAS.wrap(limits=1)
     def __init__(
         self,
         job: Job,
@@ -65,6 +70,7 @@ class Follower:
                     self._tracker.step(images, time_s, camera_to_base)
             self.first = replace(self._locator.locate(frame, time_s, self._tracker.estimates), marked=bool(marked))
 
+    @_BLAS.wrap(limits=1)
     def step(self, frame: int, images: dict[str, np.ndarray], time_s: float) -> FrameResult:
         """The result for the next pictures. Time may run backwards, and frames may be dropped."""
         start = time.perf_counter()
