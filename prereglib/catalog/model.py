@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from prereglib.catalog.deformation import GridModes
+from prereglib.catalog.deformation import GridModes, TissuePoints
 from prereglib.catalog.volume import Volume
 from prereglib.errors import InputError
 from prereglib.geometry.mesh import Mesh
@@ -42,6 +42,10 @@ class OrganModel:
     """The structures that are no tumours, such as vessels."""
     cut_vertices: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
     """(N,): the vertices of `surface` on a flat face where the scan ended. The real organ goes on past them."""
+
+    def embed_surface(self) -> TissuePoints:
+        """The vertices of `surface`, as points that move with the tissue."""
+        return self.modes.embed(self.surface.vertices_mm)
 
     def touches_cut(self, corners: np.ndarray) -> np.ndarray:
         """Whether each face or surface point, given by its vertices (N, C), is on a cut and so is not real."""

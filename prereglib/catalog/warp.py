@@ -24,7 +24,7 @@ def warp_volume(ct: Volume, model: OrganModel, weights: np.ndarray) -> Volume:
     """The part of the CT around the organ, deformed by the weights. It keeps the CT's frame, slices and type."""
     check_ct_holds(ct, model)
     forward = displacement_field(model, weights)
-    moved_mm = model.modes.embed(model.surface.vertices_mm).at(np.asarray(weights))
+    moved_mm = model.embed_surface().at(np.asarray(weights))
     square = _squared(ct)
     reach, margin = square.indices(moved_mm), MARGIN_MM / square.spacing_mm
     low, high = np.floor(reach.min(axis=0) - margin).astype(int), np.ceil(reach.max(axis=0) + margin).astype(int)

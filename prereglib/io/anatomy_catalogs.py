@@ -46,7 +46,7 @@ def write_catalog(folder: str | Path, model: OrganModel) -> None:
     """Write rest.vtp, and each shape both as a mesh under meshes/ and as a displacement field under fields/."""
     if not model.catalog:
         raise InputError(f"The model of '{model.name}' has no catalog to export.")
-    folder, tissue = Path(folder), model.modes.embed(model.surface.vertices_mm)
+    folder, tissue = Path(folder), model.embed_surface()
     write_mesh(folder / "rest.vtp", model.surface)
     for number, (load, weights) in enumerate(zip(model.catalog.loads, model.catalog.weights, strict=True)):
         name = f"{number:04d}-{''.join(filter(str.isalnum, load))}"

@@ -16,7 +16,7 @@ class PosedSurface:
         self.model = model
         self.mesh = model.surface
         self.modes = model.modes
-        self.tissue = model.modes.embed(model.surface.vertices_mm)
+        self.tissue = model.embed_surface()
         self.centre_mm = self.mesh.vertices_mm.mean(axis=0)
         self.radius_mm = self.mesh.radius_mm
         self._state: State | None = None

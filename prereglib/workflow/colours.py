@@ -56,7 +56,7 @@ def _organ_masks(job: Job, frame: int, eye: str, fits: Mapping[str, OrganFit]) -
     for organ, fit in fits.items():
         if organ not in masks and fit.status != "lost":
             model = job.anatomy.organs[organ]
-            vertices_mm = transform(camera.left_to_eye, fit.locate(model.modes.embed(model.surface.vertices_mm)))
+            vertices_mm = transform(camera.left_to_eye, fit.locate(model.embed_surface()))
             masks[organ] = silhouette(model.surface, vertices_mm, camera)
     return masks
 
