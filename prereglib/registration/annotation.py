@@ -7,6 +7,8 @@ import numpy as np
 BACKGROUND = "background"
 TOOL = "tool"
 SILHOUETTE = "silhouette"
+FEWEST_CLICKS = 4
+"""So many landmarks fix a pose by themselves."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import numpy as np
 
 from prereglib.fitting.solver import State
 from prereglib.geometry.pose import invert, transform
+from prereglib.registration.annotation import FEWEST_CLICKS
 from prereglib.registration.evidence import EyeEvidence
 from prereglib.registration.result import LandmarkResidual
 from prereglib.registration.starts import pnp_poses
@@ -23,7 +24,7 @@ def shortcoming(evidence: EyeEvidence) -> str | None:
     names = ", ".join(evidence.names)
     if len(evidence.names) >= 3 and _collinear(evidence.landmarks_mm):
         return f"the landmarks {names} are collinear, so the organ could turn about their line"
-    if len(evidence.names) < 4:
+    if len(evidence.names) < FEWEST_CLICKS:
         return f"too few landmarks are clicked ({names or 'none'}): a pose needs at least four"
     return None
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from prereglib.geometry.pose import invert, transform
+from prereglib.registration.annotation import FEWEST_CLICKS
 from prereglib.registration.starts import pnp_poses
 from prereglib.scene import anatomy, coordinates, marks, organs, results, settings, source, state
 from prereglib.scene.state import Node
@@ -81,7 +82,7 @@ def rough_pose(organ: str, eye: str) -> np.ndarray | None:
     """`ct_to_camera` from four or more of an organ's clicks in one eye."""
     rig, points = source.rig(), anatomy.anatomy().landmarks
     own = {name: pixel for name, pixel in clicks(eye).items() if name in points and points[name].organ == organ}
-    if rig is None or eye not in rig or len(own) < 4:
+    if rig is None or eye not in rig or len(own) < FEWEST_CLICKS:
         return None
     poses = pnp_poses(np.array([points[name].position_mm for name in own]), np.array(list(own.values())), rig[eye])
     return invert(rig[eye].left_to_eye) @ poses[0] if poses else None

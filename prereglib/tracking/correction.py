@@ -5,6 +5,7 @@ from dataclasses import replace
 from prereglib.fitting.fit import Estimate
 from prereglib.fitting.priors import GaussianPrior, ShapePrior
 from prereglib.fitting.solver import Solution, inverse, linearise, solve, state_of
+from prereglib.registration.annotation import FEWEST_CLICKS
 from prereglib.registration.result import Registration
 from prereglib.tracking.start import is_undeformed
 
@@ -30,7 +31,7 @@ def reconcile(tracked: Estimate, marked: Registration) -> Registration:
         # Tracking had used this picture's stereo and outline already, so the uncertainty stays.
         estimate = replace(tracked, ct_to_camera=agreed.state.poses[0], weights=agreed.state.weights)
         return Registration(marked.model, [estimate])
-    few = not marked.lines and len({landmark.name for landmark in marked.landmarks}) < 4
+    few = not marked.lines and len({landmark.name for landmark in marked.landmarks}) < FEWEST_CLICKS
     if few and (slipped := with_marks(_SLIP)).cost < bearable:
         return Registration(marked.model, [slipped.estimate(0, "doubtful")])
     return marked

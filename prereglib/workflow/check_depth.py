@@ -9,7 +9,8 @@ from prereglib.calibration.stereo_check import FEWEST_MATCHES, depths_mm, fits_s
 from prereglib.errors import InputError
 from prereglib.geometry.silhouette import silhouette
 from prereglib.io.frames import Recording
-from prereglib.workflow.check_marks import FEWEST_CLICKS, rigid_fits
+from prereglib.registration.annotation import FEWEST_CLICKS
+from prereglib.workflow.check_marks import rigid_fits
 from prereglib.workflow.job import Job
 
 DEPTH_FACTOR = 1.6
@@ -71,7 +72,7 @@ def _surfaces_from_one_eye(job: Job, recording: Recording, frame: int, eye: str)
         return {}
     models = job.anatomy.organs
     return {
-        organ: fit.locate(models[organ].modes.embed(models[organ].surface.vertices_mm))
+        organ: fit.locate(models[organ].embed_surface())
         for organ, fit in fits.items()
         if fit.status != "lost" and _has_one_pose(alone, organ)
     }

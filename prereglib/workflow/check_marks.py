@@ -9,11 +9,10 @@ from prereglib.errors import InputError
 from prereglib.geometry.camera import NEAR_MM
 from prereglib.geometry.pose import invert, transform
 from prereglib.io.case import Case
-from prereglib.registration.annotation import Annotation
+from prereglib.registration.annotation import FEWEST_CLICKS, Annotation
 from prereglib.registration.starts import pnp_poses
 from prereglib.workflow.job import Job
 
-FEWEST_CLICKS = 4
 LOOSE_FIT_MM = 8.0
 """Clicks that no rigid pose brings this close to their landmarks, on average, are more than deformation explains."""
 

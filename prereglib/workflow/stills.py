@@ -15,6 +15,7 @@ from prereglib.fitting.fit import Estimate
 from prereglib.geometry.mesh import Mesh
 from prereglib.io.results import Result, fingerprint
 from prereglib.progress import Progress
+from prereglib.registration.annotation import FEWEST_CLICKS
 from prereglib.registration.register import register
 from prereglib.registration.result import Registration
 from prereglib.registration.still import Still
@@ -73,7 +74,7 @@ def register_organ(
         return Registration(model, [_placed(job, organ, frame) for frame in frames]), frames
     placed = {frame: fits[organ].ct_to_camera for frame, fits in job.starts.items() if organ in fits}
     # Four landmarks fix a pose alone, and a correction must not inherit the error that it is there to mend.
-    start = tracked if len(job.clicked(frames[0], organ)) < 4 else None
+    start = tracked if len(job.clicked(frames[0], organ)) < FEWEST_CLICKS else None
     # The published registration has a field of its own, whose weights would mean nothing to the tracker.
     settings = job.registration.model_copy(update={"preset": "default"}) if job.is_video else job.registration
     registration = register(
